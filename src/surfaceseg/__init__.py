@@ -1,0 +1,45 @@
+"""SurfaceSeg: a click or a box on a medical image gives a closed quad mesh of the organ.
+
+Names are imported on first use, so that importing the package does not load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from surfaceseg.errors import SurfaceSegError as SurfaceSegError
+    from surfaceseg.files.images import read_volume as read_volume
+    from surfaceseg.files.markups import read_prompt as read_prompt
+    from surfaceseg.geometry.mesh import QuadMesh as QuadMesh
+    from surfaceseg.geometry.prompts import Box as Box
+    from surfaceseg.geometry.prompts import Point as Point
+    from surfaceseg.geometry.volume import Volume as Volume
+    from surfaceseg.models import load_model as load_model
+    from surfaceseg.training.evaluation import evaluate as evaluate
+    from surfaceseg.training.run import train as train
+
+_HOMES = {
+    "Box": "geometry.prompts",
+    "Point": "geometry.prompts",
+    "QuadMesh": "geometry.mesh",
+    "SurfaceSegError": "errors",
+    "Volume": "geometry.volume",
+    "evaluate": "training.evaluation",
+    "load_model": "models",
+    "read_prompt": "files.markups",
+    "read_volume": "files.images",
+    "train": "training.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The CNN + CRF method: presegmentation, columns, networks, result."""
