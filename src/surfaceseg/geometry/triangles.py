@@ -1,0 +1,54 @@
+"""Measures of closed triangle meshes: (V, 3) points and (T, 3) indices, wound anticlockwise as seen from outside."""
+
+import numpy as np
+from scipy import sparse
+
+from surfaceseg.geometry.mesh import cone_volumes
+
+
+def directed_edges(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the end of each edge of (F, corners) faces. A closed mesh has every edge once in each direction."""
+    return faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+
+
+def neighbour_mean(faces: np.ndarray) -> sparse.csr_matrix:
+    """The (V, V) matrix that gives each vertex the mean of its neighbours' values."""
+    start, end = directed_edges(faces)
+    return sparse.csr_matrix((1 / np.bincount(start)[start], (start, end)))
+
+
+def area_vectors(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(T, 3) outward normals, as long as the triangles' areas."""
+    a, b, c = points[triangles.T]
+    return np.cross(b - a, c - a) / 2
+
+
+def sum_by_index(index: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Add up the rows of (N, C) values that have the same (N,) index."""
+    return np.stack([np.bincount(index, column) for column in values.T], axis=1)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """(..., 3) vectors at length one; zero stays zero."""
+    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors) + 1e-300)[..., None]
+
+
+def vertex_area_vectors(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(V, 3) outward normals, about as long as each vertex's share of the area."""
+    return sum_by_index(triangles.ravel(), area_vectors(points, triangles).repeat(3, axis=0)) / 3
+
+
+def rounding_matrix(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """The (4, 4) shift and stretch, with no turn, that gives the solid the centre and moments of the unit ball."""
+    origin = points.mean(axis=0)
+    weights = cone_volumes(points - origin, triangles)
+    weights /= weights.sum()
+    corners = points[triangles] - origin
+    sums = corners.sum(axis=1)
+    centre = weights @ sums / 4
+    terms = np.concatenate([corners, sums[:, None]], axis=1).reshape(-1, 3)
+    variances, axes = np.linalg.eigh((terms.T * weights.repeat(4)) @ terms / 20 - np.outer(centre, centre))
+    matrix = np.eye(4)
+    matrix[:3, :3] = axes / np.sqrt(5 * variances) @ axes.T
+    matrix[:3, 3] = -matrix[:3, :3] @ (origin + centre)
+    return matrix
