@@ -9,13 +9,13 @@ import re
 import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing
+from surfaceseg_slicer.setup import missing_packages
 
 if TYPE_CHECKING:  # model_file needs safetensors, which is absent until the first-run install
     from surfaceseg.files.model_file import ModelInfo
@@ -24,7 +24,7 @@ _USER = "user/"  # keeps a user's keys apart from those of models that a later r
 
 
 def home_folder() -> Path:
-    """Where models and training jobs are kept, for every Slicer version: $SURFACESEG_HOME or ~/.surfaceseg."""
+    """The user's own folder, shared by every Slicer version: $SURFACESEG_HOME or ~/.surfaceseg."""
     return Path(os.environ.get("SURFACESEG_HOME") or "~/.surfaceseg").expanduser().absolute()
 
 
@@ -42,7 +42,7 @@ class ModelStore:
 
     def entries(self, method: str | None = None) -> list[ModelEntry]:
         """The readable models, of one method or all, bundled ones first. Empty before the first-run install."""
-        if find_spec("safetensors") is None:
+        if "safetensors" in missing_packages():
             return []
         from surfaceseg.files.model_file import read_model_info
 
