@@ -1,7 +1,7 @@
-"""Writing a file so that a failure leaves the earlier one as it was."""
+"""Writing files so that a failure leaves the earlier ones as they were."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,11 +11,27 @@ from surfaceseg.errors import SurfaceSegError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft path of the same name, which replaces `path` if the block succeeds. Missing folders are made."""
+    with replacing_all([path]) as (draft,):
+        yield draft
+
+
+@contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """The same for several files: none is replaced until the block has written all the drafts."""
+    concerned = paths
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".surfaceseg-", dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            yield draft
-            draft.replace(path)
+        with ExitStack() as stack:
+            drafts = []
+            for path in paths:
+                concerned = [path]
+                path.parent.mkdir(parents=True, exist_ok=True)
+                folder = stack.enter_context(TemporaryDirectory(prefix=".surfaceseg-", dir=path.parent))
+                drafts.append(Path(folder) / path.name)
+            concerned = paths
+            yield drafts
+            for draft, path in zip(drafts, paths, strict=True):
+                concerned = [path]
+                draft.replace(path)
     except OSError as error:
-        raise SurfaceSegError(f"Cannot write '{path}': {error.strerror or error}.") from None
+        names = " and ".join(f"'{path}'" for path in concerned)
+        raise SurfaceSegError(f"Cannot write {names}: {error.strerror or error}.") from None

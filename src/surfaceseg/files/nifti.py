@@ -1,0 +1,60 @@
+"""NIfTI files, through nibabel: ITK refuses a matrix with the slightest shear."""
+
+import gzip
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.imageglobals import LoggingOutputSuppressor
+from nibabel.spatialimages import HeaderDataError
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.conventions import FLIP_LPS
+from surfaceseg.geometry.volume import Volume
+
+_SCANNER = 1  # the qform or sform code of scanner coordinates
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is millimetres
+
+
+def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Voxels as (I, J, K, ...), of the stored type unless rescaled, and the (4, 4) voxel-to-RAS matrix."""
+    try:
+        with LoggingOutputSuppressor(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            image: Any = nibabel.load(path, mmap=False)
+            array, affine = np.asanyarray(image.dataobj), _placement(image.header)
+    except (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, OverflowError, zlib.error):
+        raise SurfaceSegError("The file is cut short, damaged or not a NIfTI image.") from None
+    affine[:3] *= _MM_PER_UNIT.get(int(image.header["xyzt_units"]) & 7, 1.0)
+    rescaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0) and array.dtype.kind == "f"
+    return array.astype(np.float32 if rescaled else array.dtype.newbyteorder("="), copy=False), affine
+
+
+def _placement(header: Any) -> np.ndarray:
+    """Choose between the header's two matrices as Slicer does, but keep a shear that only the sform can hold."""
+    sform, sform_code = header.get_sform(coded=True)
+    if not header["qform_code"]:
+        return sform if sform_code else FLIP_LPS @ np.diag([*header["pixdim"][1:4], 1.0])
+    qform = header.get_qform()
+    if not sform_code or not np.isfinite(sform).all() or np.linalg.det(sform) == 0:
+        return qform
+    spacing = np.linalg.norm(sform[:3, :3], axis=0)
+    left, stretch, right = np.linalg.svd(sform[:3, :3] / spacing)
+    unsheared = np.column_stack([left @ right * spacing, sform[:3, 3]])
+    same_place = np.allclose(unsheared, qform[:3], atol=1e-3 * spacing.max())
+    return sform if same_place or (sform_code == _SCANNER and np.allclose(stretch, 1, atol=1e-4)) else qform
+
+
+def write_nifti(path: Path, volume: Volume) -> None:
+    """Write a .nii or .nii.gz file, in the array's own type."""
+    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
+    image = nibabel.Nifti1Image(array, volume.affine, dtype=array.dtype)
+    image.set_qform(volume.affine, _SCANNER)
+    image.set_sform(volume.affine, _SCANNER)
+    image.header.set_xyzt_units("mm")
+    with gzip.open(path, "wb", compresslevel=1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        image.to_stream(file)

@@ -1,0 +1,146 @@
+"""Reading, checking and extending a data set: a folder with images/ and labels/, paired by name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, product
+from pathlib import Path
+
+import numpy as np
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.atomic import replacing_all
+from surfaceseg.files.images import LabelLayer, read_label_layers, read_volume
+from surfaceseg.files.nrrd import write_nrrd
+from surfaceseg.geometry.labels import trim, window
+from surfaceseg.geometry.volume import Volume
+from surfaceseg.training.cases import CaseFiles as CaseFiles
+from surfaceseg.training.cases import name_key, pair_cases, scans_by_key
+
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CaseReport:
+    name: str
+    label_values: list[int]  # those in the label file, without the background
+    problems: list[str]  # one sentence each; empty for a usable case
+
+
+def find_cases(folder: str | Path) -> list[CaseFiles]:
+    """The cases in order of name. A file without its partner is an error, so that no case is left out unnoticed."""
+    cases, problems = pair_cases(Path(folder).expanduser())
+    if problems:
+        first, *others = (problem for listed in problems.values() for problem in listed)
+        raise SurfaceSegError(f"{first[:-1]} (and {len(others)} more like it)." if others else first)
+    return cases
+
+
+def read_case(files: CaseFiles, labels: Sequence[int] | None = None) -> tuple[Volume, Volume]:
+    """The image, and the chosen label values (by default all) merged into a uint8 0/1 mask.
+
+    The mask lies on the label's own grid, extended over the image if the file was cropped: a result that is scored on
+    that grid must not be cut off where it is wrong.
+    """
+    image, mask, report = _examine(files, labels)
+    if image is None or mask is None or report.problems:
+        raise SurfaceSegError(report.problems[0])
+    corners = mask.to_index(image.to_world(np.array(list(product(*((0, n - 1) for n in image.array.shape))))))
+    low = np.minimum(np.rint(corners.min(axis=0)).astype(int), 0)
+    high = np.maximum(np.rint(corners.max(axis=0)).astype(int) + 1, mask.array.shape)
+    return image, window(mask, low, high)
+
+
+def check_cases(folder: str | Path, labels: Sequence[int] | None = None) -> list[CaseReport]:
+    """Read every case and list all that is wrong, in order of name."""
+    cases, problems = pair_cases(Path(folder).expanduser())
+    reports = [_examine(files, labels)[2] for files in cases]
+    reports += [CaseReport(name, [], listed) for name, listed in problems.items()]
+    return sorted(reports, key=lambda report: name_key(report.name))
+
+
+def add_case(folder: str | Path, name: str, image: Volume, label: Volume) -> CaseFiles:
+    """Save a new case. Its name is made fit for a file, and gets a number if it is taken."""
+    folder = Path(folder).expanduser()
+    base = re.sub(r"[^\w-]+", "_", name)[:50].strip("_-") or "case"
+    if _WINDOWS_DEVICES.fullmatch(base):
+        base = f"case_{base}"
+    taken = scans_by_key(folder / "images") | scans_by_key(folder / "labels")
+    name = next(n for n in (f"{base}_{i}" if i > 1 else base for i in count(1)) if name_key(n) not in taken)
+    files = CaseFiles(name, folder / "images" / f"{name}.nrrd", folder / "labels" / f"{name}.nrrd")
+    with replacing_all([files.image, files.label]) as drafts:
+        for draft, volume in zip(drafts, (image, label), strict=True):
+            write_nrrd(draft, volume)
+    return files
+
+
+def _examine(files: CaseFiles, labels: Sequence[int] | None) -> tuple[Volume | None, Volume | None, CaseReport]:
+    image, mask, values, problems = None, None, [], []
+    try:
+        image = read_volume(files.image)
+        finite = image.array[np.isfinite(image.array)] if image.array.dtype.kind == "f" else image.array
+        if finite.size == 0 or finite.min() == finite.max():
+            problems.append(f"The image of case '{files.name}' is blank: all its voxels have one value.")
+    except SurfaceSegError as error:
+        problems.append(str(error))
+    try:
+        layers = [_whole_numbers(layer, files.name) for layer in read_label_layers(files.label)]
+        present = [_values(layer.volume) for layer in layers]
+        values = sorted(set().union(*present))
+        mask = _merge(layers, present, labels, files.name)
+    except SurfaceSegError as error:
+        problems.append(str(error))
+    if image is not None and mask is not None and _share_within(mask, image) < 0.5:
+        problems.append(f"The label of case '{files.name}' lies mostly or wholly outside its image.")
+    return image, mask, CaseReport(files.name, values, problems)
+
+
+def _whole_numbers(layer: LabelLayer, case: str) -> LabelLayer:
+    array = layer.volume.array
+    if array.dtype.kind != "f":
+        return layer
+    array = np.nan_to_num(array, nan=0, posinf=0, neginf=0)
+    whole = np.rint(array)
+    if np.abs(array - whole).max() > 0.01:
+        raise SurfaceSegError(f"The label of case '{case}' holds fractions, so it is not a label map.")
+    return LabelLayer(Volume(whole, layer.volume.affine), layer.names)
+
+
+def _values(label: Volume) -> set[int]:
+    voxels = label.array.ravel(order="K")
+    return {int(value) for value in np.unique(voxels[voxels != 0])}
+
+
+def _merge(layers: list[LabelLayer], present: list[set[int]], labels: Sequence[int] | None, case: str) -> Volume:
+    """`present` holds the values in each layer."""
+    values = set().union(*present)
+    if not values:
+        raise SurfaceSegError(f"The label of case '{case}' is empty.")
+    chosen = values & set(labels) if labels else values
+    if not chosen:
+        wanted, found = " or ".join(map(str, labels or ())), ", ".join(map(str, sorted(values)))
+        raise SurfaceSegError(f"The label of case '{case}' has no voxel of value {wanted}, only of {found}.")
+    for value in sorted(chosen) if labels else ():
+        owners = [layer.names.get(value, "?") for layer, held in zip(layers, present, strict=True) if value in held]
+        if len(owners) > 1:
+            raise SurfaceSegError(
+                f"In case '{case}', the overlapping segments {' and '.join(map(repr, owners))} share the value "
+                f"{value}; save only the segments to train on."
+            )
+    mask = np.zeros_like(layers[0].volume.array, bool)
+    for layer, held in zip(layers, present, strict=True):
+        if held <= chosen:
+            mask |= layer.volume.array != 0
+        else:
+            for value in held & chosen:
+                mask |= layer.volume.array == value
+    return Volume(mask.view(np.uint8), layers[0].volume.affine)
+
+
+def _share_within(mask: Volume, image: Volume) -> float:
+    """The fraction of the mask's voxels that lie in the image, from a sample of them."""
+    mask = trim(mask)
+    voxels = np.flatnonzero(mask.array)
+    sample = np.column_stack(np.unravel_index(voxels[:: len(voxels) // 5000 + 1], mask.array.shape))
+    indices = image.to_index(mask.to_world(sample))
+    return float(((indices >= -0.5) & (indices <= np.array(image.array.shape) - 0.5)).all(axis=1).mean())
