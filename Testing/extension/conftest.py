@@ -1,0 +1,1 @@
+from slicer_bench.fixtures import bench, views  # noqa: F401
