@@ -1,14 +1,12 @@
 """Reading scans and label maps, whatever their format."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.conventions import matching_suffix
+from surfaceseg.files.conventions import matching_suffix, reading
 from surfaceseg.geometry.volume import Volume
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -25,7 +23,7 @@ class LabelLayer(NamedTuple):
 def read_volume(path: str | Path) -> Volume:
     """Read a NIfTI, NRRD or MetaImage file, or a folder that holds one DICOM series."""
     path = Path(path).expanduser()
-    with _naming(path):
+    with reading(path):
         array, affine, _ = _read(path)
         return _single_volume(array, affine)
 
@@ -33,7 +31,7 @@ def read_volume(path: str | Path) -> Volume:
 def read_label_layers(path: str | Path) -> list[LabelLayer]:
     """Read a label map, which may be a layered .seg.nrrd."""
     path = Path(path).expanduser()
-    with _naming(path):
+    with reading(path):
         array, affine, header = _read(path)
         segments = [key.removesuffix("_ID") for key in header if key.startswith("Segment") and key.endswith("_ID")]
         parts = np.moveaxis(array, 3, 0) if segments and array.ndim == 4 else [array]
@@ -45,28 +43,12 @@ def read_label_layers(path: str | Path) -> list[LabelLayer]:
         return layers
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """The readers say only what is wrong; this adds which file it is."""
-    try:
-        yield
-    except OSError as error:
-        raise SurfaceSegError(f"Cannot read '{path}': {error.strerror or error}.") from None
-    except MemoryError:
-        raise SurfaceSegError(f"Cannot read '{path}': the image does not fit in memory.") from None
-    except SurfaceSegError as error:
-        cause = str(error)
-        raise SurfaceSegError(f"Cannot read '{path}': {cause[0].lower()}{cause[1:]}") from None
-
-
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
     """Voxels as (I, J, K, ...), the (4, 4) voxel-to-RAS matrix, and the header's text fields."""
     if path.is_dir():
         from surfaceseg.files.dicom import read_series
 
         return *read_series(path), {}
-    if not path.exists():
-        raise SurfaceSegError("There is no such file or folder.")
     with path.open("rb") as file:  # the libraries would report a file that we may not open as a damaged one
         if not file.read(1):
             raise SurfaceSegError("The file is empty.")

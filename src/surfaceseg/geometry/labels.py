@@ -41,7 +41,7 @@ def paste(crop: Volume, grid: Volume) -> Volume:
 
 def trim(label: Volume) -> Volume:
     """The smallest view that holds the whole label."""
-    columns = label.array.any(axis=2)
+    columns = np.asarray(label.array.any(axis=2))
     if not columns.any():
         raise SurfaceSegError("The label is empty.")
     i, j = np.flatnonzero(columns.any(axis=1)), np.flatnonzero(columns.any(axis=0))

@@ -27,5 +27,11 @@ def score(mask: Volume, reference: Volume) -> Scores:
         return Scores(0.0, inf, inf, inf)
     dice = 2 * shared / (np.count_nonzero(mask.array) + np.count_nonzero(reference.array))
     ours, theirs = surface_voxels(mask), surface_voxels(reference)
-    distances = np.concatenate([KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]])
+    distances = np.concatenate([_nearest(ours, theirs), _nearest(theirs, ours)])
     return Scores(float(dice), float(distances.mean()), float(distances.max()), float(np.percentile(distances, 95)))
+
+
+def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(N,) distances from (N, 3) points to the nearest target."""
+    # The default tree is several times slower when the points lie far from a surface of targets.
+    return KDTree(targets, leafsize=64, compact_nodes=False, balanced_tree=False).query(points)[0]

@@ -1,0 +1,89 @@
+"""Mesh files, as bytes: in LPS, with the vertices in their own order, and marked as Slicer's readers expect.
+
+Python writes the bytes, since VTK's file writers can miss a full disk and report other failures only on the console.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.conventions import FLIP_LPS
+from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.volume import transform
+
+_HEADER = "SurfaceSeg output. SPACE=LPS"
+
+
+def _lps_points(mesh: QuadMesh) -> np.ndarray:
+    return transform(FLIP_LPS, mesh.points)  # a half turn, so faces keep their winding
+
+
+def _rows(pattern: str, values: np.ndarray) -> str:
+    return (f"{pattern}\n" * len(values)) % tuple(values.ravel().tolist())
+
+
+def _vtp(mesh: QuadMesh) -> bytes:
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
+    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    to_vtk: Any = numpy_to_vtk
+    points, quads, space, surface = vtkPoints(), vtkCellArray(), vtkStringArray(), vtkPolyData()
+    points.SetData(to_vtk(_lps_points(mesh), deep=True))
+    quads.SetData(4, to_vtk(mesh.quads.astype(np.int32).ravel(), deep=True))
+    space.SetName("SPACE")
+    space.InsertNextValue("LPS")
+    surface.SetPoints(points)
+    surface.SetPolys(quads)
+    surface.GetFieldData().AddArray(space)
+    writer = vtkXMLPolyDataWriter()
+    writer.SetInputData(surface)
+    writer.WriteToOutputStringOn()
+    if not writer.Write():
+        raise SurfaceSegError("VTK could not encode the mesh.")
+    return writer.GetOutputString().encode()
+
+
+def _vtk(mesh: QuadMesh) -> bytes:
+    """The layout of version 4.2: many programs cannot read the newer one."""
+    return (
+        f"# vtk DataFile Version 4.2\n{_HEADER}\nASCII\nDATASET POLYDATA\n"
+        f"POINTS {len(mesh.points)} double\n{_rows('%.6f %.6f %.6f', _lps_points(mesh))}"
+        f"POLYGONS {len(mesh.quads)} {5 * len(mesh.quads)}\n{_rows('4 %d %d %d %d', mesh.quads)}"
+    ).encode()
+
+
+def _obj(mesh: QuadMesh) -> bytes:
+    vertices, faces = _rows("v %.6f %.6f %.6f", _lps_points(mesh)), _rows("f %d %d %d %d", mesh.quads + 1)
+    return f"# {_HEADER}\n{vertices}{faces}".encode()
+
+
+def _ply(mesh: QuadMesh) -> bytes:
+    return (
+        f"ply\nformat ascii 1.0\ncomment {_HEADER}\n"
+        f"element vertex {len(mesh.points)}\nproperty float x\nproperty float y\nproperty float z\n"
+        f"element face {len(mesh.triangles)}\nproperty list uchar int vertex_indices\nend_header\n"
+        f"{_rows('%.6f %.6f %.6f', _lps_points(mesh))}{_rows('3 %d %d %d', mesh.triangles)}"
+    ).encode()
+
+
+def _stl(mesh: QuadMesh) -> bytes:
+    """Binary STL, which lists each triangle's corners and so has no vertex numbers."""
+    corners = _lps_points(mesh)[mesh.triangles]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    facets = np.zeros(len(corners), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
+    facets["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
+    facets["corners"] = corners
+    return _HEADER.encode().ljust(80, b"\0") + len(facets).to_bytes(4, "little") + facets.tobytes()
+
+
+MESH_ENCODERS: dict[str, Callable[[QuadMesh], bytes]] = {
+    ".vtp": _vtp,
+    ".vtk": _vtk,
+    ".obj": _obj,
+    ".stl": _stl,
+    ".ply": _ply,
+}
