@@ -1,0 +1,51 @@
+"""The one sampler: a volume's native voxels, read at any world position."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from surfaceseg.geometry.volume import Volume
+
+
+class Image(Protocol):
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """At (B, ..., 3) RAS mm: the values, and how far each point is in the image, from 0 to 1. Both (B, ...)."""
+
+
+def interpolate(voxels: Tensor, positions: Tensor) -> Tensor:
+    """Trilinear values (B, C, ...) of (B, C, I, J, K) voxels at (B, ..., 3) positions.
+
+    Positions run from -1 to 1 between the outer faces along I, J and K; beyond them the nearest value holds.
+    """
+    grid = positions.flip(-1).reshape(len(positions), 1, 1, -1, 3)
+    values = functional.grid_sample(voxels, grid, padding_mode="border", align_corners=False)
+    return values.reshape(*voxels.shape[:2], *positions.shape[1:-1])
+
+
+class Sampler:
+    """A volume on a device. Voxels that are not finite count as the lowest finite value."""
+
+    def __init__(self, volume: Volume, device: torch.device) -> None:
+        array = np.array(volume.array, dtype=np.float32, order="C")
+        finite = np.isfinite(array)
+        if not finite.all():
+            array[~finite] = array[finite].min() if finite.any() else 0
+        self.voxels = torch.from_numpy(array).to(device)[None, None]
+        shape = np.array(array.shape)
+        to_position = np.linalg.inv(volume.affine)[:3] * (2 / shape)[:, None]
+        to_position[:, 3] += 1 / shape - 1
+        self.matrix = torch.tensor(to_position, dtype=torch.float32, device=device)  # (3, 4), RAS to positions
+        self.half_extent = torch.tensor(shape * volume.spacing / 2, dtype=torch.float32, device=device)  # (3,) mm
+
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        positions = functional.linear(points, self.matrix[:, :3], self.matrix[:, 3])
+        values = interpolate(self.voxels.expand(len(points), -1, -1, -1, -1), positions)[:, 0]
+        return values, coverage(positions, self.half_extent)
+
+
+def coverage(positions: Tensor, half_extent: Tensor) -> Tensor:
+    """1 in the image and 0 outside, at (..., 3) positions. The edge is 1 mm wide, so rounding cannot flip a sample."""
+    return (((1 - positions.abs()) * half_extent).amin(-1) + 0.5).clamp(0, 1)

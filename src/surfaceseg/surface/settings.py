@@ -1,0 +1,131 @@
+"""A surface model's settings, and the recipes that they start from. Needs no torch."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.model_file import ModelInfo
+from surfaceseg.geometry.prompts import Box, Point, Prompt, format_position
+from surfaceseg.geometry.volume import Volume
+
+VIEW = 1.5  # the voxel network sees this many times the box along each axis
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that is needed to rebuild a network. Triples run along R, A and S."""
+
+    prompts: tuple[str, ...] = ("box", "point")
+    presegmentation: Literal["stretched", "offset", "ellipsoid"] = "stretched"  # how the shape meets the box
+    voxel_widths: tuple[int, ...] = (16, 32, 64, 96)  # channels at each level; empty for no voxel network
+    voxel_depths: tuple[int, ...] = (1, 2, 2, 2)  # residual units at each level of its encoder
+    column_widths: tuple[int, ...] = (16, 32, 48)
+    column_level: int = 4  # of the cube-sphere whose vertices carry columns
+    column_samples: int = 24
+    column_fold: int = 2  # neighbouring samples that share one position in the network, as channels
+    crf_iterations: int = 3
+    subsample: bool = True  # read out a column's mean position, not its best sample
+    # None until the training data decide.
+    column_step_mm: float | None = None  # for an organ of the usual size
+    point_box_mm: Triple | None = None  # the box that stands in for a click
+    mirror: bool | None = None  # whether left and right may be swapped
+    # Always from the training data.
+    organ_mm: Triple = (1.0, 1.0, 1.0)  # the median bounds
+    view_cells: tuple[int, int, int] = (32, 32, 32)  # the voxel network's output grid
+    view_stride: tuple[int, int, int] = (2, 2, 2)  # image samples per cell
+
+    @classmethod
+    def of(cls, info: ModelInfo) -> "Settings":
+        if info.method != "surface":
+            raise SurfaceSegError(f"The model's method is '{info.method}', but a surface model is needed.")
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in info.settings.items()}
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of training. Each trains the networks of the earlier ones too."""
+
+    reaches: Literal["voxels", "columns", "crf"]
+    until: float  # fraction of the budget
+    rate: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    settings: Settings
+    stages: tuple[Stage, ...]
+    crf: tuple[float, ...]  # initial w_p, w_1, theta_1, theta_2, theta_3, theta_comp
+    published: bool = False  # the paper's losses, and Adam at constant rates
+
+
+_ZHOU = Recipe(
+    "Zhou et al. as published, from the mean shape in a box.",
+    Settings(
+        prompts=("box",),
+        presegmentation="offset",
+        voxel_widths=(),
+        voxel_depths=(),
+        column_widths=(8, 16, 32, 64),
+        column_level=5,
+        column_samples=64,
+        column_fold=1,
+        subsample=False,
+        column_step_mm=0.625,
+        mirror=False,
+    ),
+    (Stage("columns", 0.5, 1e-3), Stage("crf", 1.0, 1e-5)),
+    crf=(1, 3, 5, 0.2, 5, 5),
+    published=True,
+)
+
+RECIPES = {
+    "default": Recipe(
+        "The most accurate and the fastest; takes a point or a box.",
+        Settings(),
+        (Stage("voxels", 0.6, 0.02), Stage("columns", 0.85, 0.02), Stage("crf", 1.0, 0.02)),
+        crf=(0.05, 1, 2, 0.5, 2, 3),
+    ),
+    "zhou-ellipsoid": replace(
+        _ZHOU,
+        summary="Zhou et al. as published, from a prostate-sized ellipsoid at a point.",
+        settings=replace(
+            _ZHOU.settings,
+            prompts=("point",),
+            presegmentation="ellipsoid",
+            column_samples=128,
+            point_box_mm=(50.0, 44.0, 50.0),
+        ),
+    ),
+    "zhou-mean-shape": _ZHOU,
+}
+
+
+def needed_voxels(info: ModelInfo, volume: Volume, prompt: Prompt) -> Volume:
+    """Check the prompt, and crop the volume to what the model reads for it."""
+    settings = Settings.of(info)
+    if not isinstance(prompt, Point | Box):
+        raise SurfaceSegError(f"The prompt must be a Point or a Box, not {type(prompt).__name__}.")
+    kind = "box" if isinstance(prompt, Box) else "point"
+    if kind not in settings.prompts:
+        raise SurfaceSegError(f"This model takes a {settings.prompts[0]}, not a {kind}.")
+    if not volume.contains(prompt.center):
+        corners = volume.bounds.corners
+        raise SurfaceSegError(
+            f"The {'point' if kind == 'point' else 'centre of the box'} at {format_position(prompt.center)} is outside "
+            f"the image, which lies within {format_position(corners[0])} to {format_position(corners[-1])} in RAS mm."
+        )
+    box = prompt if isinstance(prompt, Box) else Box(prompt.center, np.array(settings.point_box_mm))
+    return volume.crop(reach(settings, box))
+
+
+def reach(settings: Settings, box: Box) -> Box:
+    """The region that holds the view and the columns for a box."""
+    size = np.maximum(box.size, settings.organ_mm)
+    column_mm = settings.column_samples * (settings.column_step_mm or 0) * size.mean() / np.mean(settings.organ_mm)
+    return Box(box.center, VIEW * size + column_mm, box.axes)

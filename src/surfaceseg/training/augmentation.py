@@ -1,0 +1,132 @@
+"""New patients and new scanners, made from the training cases as they are sampled.
+
+No image is ever resampled as a whole: the sample positions are warped, and the sampled values are altered.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.spatial import ConvexHull
+from torch import Tensor
+from torch.nn import functional
+
+from surfaceseg.geometry.labels import label_corners
+from surfaceseg.geometry.prompts import Box
+from surfaceseg.geometry.sampling import Sampler, coverage, interpolate
+from surfaceseg.geometry.volume import Volume
+from surfaceseg.training.held_cases import Case
+
+_OUTLINE_POINTS = 768
+_WAVES = 8  # sinusoids that make up a warp and a bias field
+
+
+class DeviceCase:
+    """A case on the training device, with intensities from 0 to about 1."""
+
+    def __init__(self, case: Case, device: torch.device) -> None:
+        self.image = Sampler(case.image, device)
+        some = self.image.voxels.ravel()[:: self.image.voxels.numel() // 100_000 + 1]
+        low, high = torch.quantile(some, some.new_tensor([0.005, 0.995]))
+        self.image.voxels.sub_(low).div_(high - low if high > low else 1).clamp_(0, 3)
+        self.slice_axis = int(case.image.spacing.argmax())
+
+        mask = case.mask.crop(case.bounds)
+        affine = mask.affine.copy()
+        affine[:3, 3] = mask.to_world(np.full(3, -1))
+        self.label = Sampler(Volume(np.pad(mask.array, 1), affine), device)  # the rim of zeros holds beyond it
+
+        # The label's bounds after a warp come from these: its hull first, then other corners at random.
+        corners = label_corners(mask)
+        rng = np.random.default_rng(0)
+        order = np.concatenate(
+            [rng.permutation(ConvexHull(corners).vertices), rng.choice(len(corners), _OUTLINE_POINTS)]
+        )
+        center = Box.around(corners).center
+        self.center = torch.tensor(center, dtype=torch.float32, device=device)
+        self.outline = torch.tensor(corners[order[:_OUTLINE_POINTS]] - center, dtype=torch.float32, device=device)
+
+    def scanned_coarsely(self, rng: np.random.Generator) -> Tensor:
+        """The voxels, sometimes with thicker slices or wider pixels over the same extent."""
+        voxels, choice = self.image.voxels, rng.random()
+        if choice > 0.3:
+            return voxels
+        coarsened = (np.arange(3) == self.slice_axis) == (choice < 0.15)
+        shape = np.ceil(voxels.shape[2:] / np.where(coarsened, rng.uniform(1.1, 1.6 if choice < 0.15 else 2.2), 1))
+        return functional.interpolate(voxels, shape.astype(int).tolist(), mode="trilinear")
+
+
+class AugmentedBatch:
+    """B made-up patients, each in a world of its own in which the organ lies near the origin."""
+
+    def __init__(
+        self, cases: Sequence[DeviceCase], organ_mm: float, mirror: bool, strength: float, rng: np.random.Generator
+    ) -> None:
+        self.cases, self.voxels = cases, [case.scanned_coarsely(rng) for case in cases]
+        count, device = len(cases), cases[0].center.device
+
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True)
+
+        def sometimes(chance: float, *shape: int) -> np.ndarray:
+            return (rng.random(count) < chance).reshape(count, *shape)
+
+        matrix = _random_matrices(count, mirror, strength, rng)
+        self.matrix, self.inverse = tensor(matrix), tensor(np.linalg.inv(matrix))
+        self.center = torch.stack([case.center for case in cases])[:, None]
+        # Wavelengths of one to a few organs, and amplitudes small enough that a warp cannot fold.
+        self.frequencies = tensor(rng.normal(0, 2.5 / organ_mm, (count, 3, _WAVES)))
+        self.phases = tensor(rng.uniform(0, 2 * math.pi, (count, 1, _WAVES)))
+        self.shifts = tensor(rng.normal(0, 0.018 * organ_mm * strength, (count, _WAVES, 3)) * sometimes(0.8, 1, 1))
+        self.bias = tensor(rng.normal(0, 0.12 * strength, (count, _WAVES, 1)) * rng.random((count, 1, 1)))
+        self.gamma = tensor(np.exp(rng.normal(0, 0.3 * strength, (count, 1))))
+        self.ripple = tensor(rng.normal(0, 0.05 * strength, (count, 1)) * sometimes(0.5, 1))
+        self.ripple_rate = tensor(rng.uniform(4, 12, (count, 1)))
+        self.noise = tensor(rng.uniform(0, 0.08 * strength, (count, 1)) * sometimes(0.4, 1))
+
+    def _waves(self, points: Tensor) -> Tensor:
+        return torch.baddbmm(self.phases, points, self.frequencies).sin_()
+
+    def _positions(self, points: Tensor, waves: Tensor, samplers: Sequence[Sampler]) -> Tensor:
+        """(B, N, 3) points of the made-up worlds, as positions in the real cases' voxels."""
+        real = torch.baddbmm(self.center, torch.baddbmm(points, waves, self.shifts), self.matrix.mT)
+        matrices = torch.stack([sampler.matrix for sampler in samplers])
+        return torch.baddbmm(matrices[:, None, :, 3], real, matrices[..., :3].mT)
+
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The labels' lowest and highest (B, 3) coordinates."""
+        unwarped = torch.stack([case.outline for case in self.cases]) @ self.inverse.mT
+        points = unwarped
+        for _ in range(5):  # a fixed-point iteration inverts the warp
+            points = unwarped - self._waves(points) @ self.shifts
+        return points.amin(1), points.amax(1)
+
+    def image(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        flat = points.flatten(1, -2)
+        waves = self._waves(flat)
+        positions = self._positions(flat, waves, [case.image for case in self.cases])
+        values = torch.cat([interpolate(*pair) for pair in zip(self.voxels, positions.split(1), strict=True)])[:, 0]
+        values = ((values + 1e-3).log() * self.gamma).exp()
+        values = (values + self.ripple * torch.sin(values * self.ripple_rate)) * (waves @ self.bias)[..., 0].exp()
+        values = values + self.noise * torch.randn_like(values)
+        inside = coverage(positions, torch.stack([case.image.half_extent for case in self.cases])[:, None])
+        return values.view(points.shape[:-1]), inside.view(points.shape[:-1])
+
+    def label(self, points: Tensor) -> Tensor:
+        """(B, ...) label values from 0 to 1 at (B, ..., 3) points."""
+        flat, labels = points.flatten(1, -2), [case.label for case in self.cases]
+        positions = self._positions(flat, self._waves(flat), labels).split(1)
+        values = [interpolate(label.voxels, at) for label, at in zip(labels, positions, strict=True)]
+        return torch.cat(values).view(points.shape[:-1])
+
+
+def _random_matrices(count: int, mirror: bool, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """(count, 3, 3) tilts and stretches. A few turn far, as the box that a user has rotated may."""
+    from scipy.spatial.transform import Rotation
+
+    degrees = rng.normal(0, strength * np.array([9, 5, 6]), (count, 3)) * np.where(rng.random((count, 1)) < 0.1, 3, 1)
+    scales = np.exp(strength * (rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.08, (count, 3))))
+    if mirror:
+        scales[:, 0] *= rng.choice((-1, 1), count)
+    return np.asarray(Rotation.from_rotvec(degrees, degrees=True).as_matrix() * scales[:, None])

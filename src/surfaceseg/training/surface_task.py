@@ -1,0 +1,121 @@
+"""What one training step and one validation mean for a surface model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from surfaceseg.geometry.columns import Columns, expected_positions, true_positions
+from surfaceseg.surface.network import SurfaceNet, View
+from surfaceseg.surface.presegmentation import Frames
+from surfaceseg.surface.settings import VIEW, Recipe, Stage
+from surfaceseg.training.augmentation import AugmentedBatch, DeviceCase
+from surfaceseg.training.held_cases import Case
+from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM
+from surfaceseg.training.optimiser import Optimiser
+
+
+class SurfaceTask:
+    strength = 1.0
+    withhold = 0.3
+
+    def __init__(self, network: SurfaceNet, recipe: Recipe, cases: Sequence[Case], seed: int) -> None:
+        self.network, self.recipe, self.settings = network, recipe, network.settings
+        self.device = network.view_positions.device
+        self.cases = [DeviceCase(case, self.device) for case in cases]
+        self.batch_size = 2 if recipe.published else 4 if self.device.type == "cpu" else 16
+        self.organ_mm = float(np.mean(self.settings.organ_mm))
+        self.optimiser = Optimiser(network, adam_only=recipe.published)
+        self.rng = np.random.default_rng(seed)
+        self.order = self._epochs()
+
+    def _epochs(self) -> Iterator[DeviceCase]:
+        while True:
+            yield from (self.cases[index] for index in self.rng.permutation(len(self.cases)))
+
+    def step(self, fraction: float) -> float:
+        """Train on one fresh batch, `fraction` of the way through the budget, and return its loss."""
+        stage = next((stage for stage in self.recipe.stages if fraction < stage.until), self.recipe.stages[-1])
+        cases = list(islice(self.order, self.batch_size))
+        batch = AugmentedBatch(cases, self.organ_mm, bool(self.settings.mirror), self.strength, self.rng)
+        self.network.train()
+        view = self.network.look(batch.image, self._prompts(*batch.bounds()))
+        loss = self._voxel_loss(view, batch)
+        if stage.reaches != "voxels":
+            loss = loss + self._column_loss(view, batch, stage)
+        schedule = 1 if self.recipe.published else min(0.1 + fraction / 0.03, 1, (1.01 - fraction) / 0.7)
+        self.optimiser.step(loss, stage.rate * schedule)
+        return loss.item()
+
+    def _prompts(self, low: Tensor, high: Tensor) -> Frames:
+        """Imprecise prompts for labels with (B, 3) bounds: drawn boxes, wide looks at a click, and guessed boxes."""
+        count, settings, rng = len(low), self.settings, self.rng
+        if len(settings.prompts) > 1:
+            kind = rng.choice(["drawn", "click", "guessed"], (count, 1), p=[0.55, 0.2, 0.25])
+        else:
+            kind = np.full((count, 1), "drawn" if "box" in settings.prompts else "click")
+        # People are more precise on a small organ, and now and then careless or generous.
+        care = min(1.0, self.organ_mm / 40) * np.where(rng.random((count, 1)) < 0.15, max(2, self.organ_mm / 25), 1)
+        face_error = care * np.where(kind == "drawn", BOX_ERROR_MM, self.organ_mm / 15)
+        margin = np.where(rng.random((count, 1)) < 0.08, rng.uniform(0, self.organ_mm / 8, (count, 1)), 0)
+        errors = np.stack([rng.normal(-margin, face_error, (count, 3)), rng.normal(margin, face_error, (count, 3))])
+        click_error = rng.normal(0, care * max(POINT_ERROR_MM, self.organ_mm / 15), (count, 3))
+
+        click, drawn = (torch.tensor(kind == name, device=self.device) for name in ("click", "drawn"))
+        first, second = torch.stack([low, high]) + low.new_tensor(errors)
+        center = torch.where(click, (low + high) / 2 + low.new_tensor(click_error), (first + second) / 2)
+        size = torch.where(
+            click, low.new_tensor(settings.point_box_mm), torch.maximum(second - first, (high - low) / 2)
+        )
+        return Frames(center, size, torch.eye(3, device=self.device).expand(count, 3, 3), drawn[:, 0])
+
+    def _voxel_loss(self, view: View, batch: AugmentedBatch) -> Tensor:
+        if view.features is None or self.network.voxel_net is None:
+            return torch.zeros((), device=self.device)
+        logits = view.features[:, 0].flatten(1)
+        label = batch.label(view.frames.to_world(self.network.voxel_net.cells * VIEW)).flatten(1)
+        inside = logits.sigmoid()
+        dice = (2 * (inside * label).sum(1) + 1) / (inside.square().sum(1) + label.square().sum(1) + 1)
+        return 2 * functional.binary_cross_entropy_with_logits(logits, label) + 1 - dice.mean()
+
+    def _column_loss(self, view: View, batch: AugmentedBatch, stage: Stage) -> Tensor:
+        columns, heed = self.network.cast_columns(view), torch.ones(self.batch_size, 1, 1, device=self.device)
+        if view.features is not None:
+            # The first surface is better on training cases than it will be on new ones, so spoil it, and sometimes
+            # withhold the voxel network altogether. Otherwise the columns would learn only to copy.
+            columns = self._shifted(columns)
+            heed = (torch.rand_like(heed) > self.withhold).float()
+        truth = true_positions(batch.label(columns.points()))
+        logits = self.network.column_logits(view, columns, heed)
+        if stage.reaches == "crf":
+            logits = self.network.crf(logits)
+        if self.recipe.published:
+            return published_loss(logits, truth, stage)
+        return 0.2 * ordinal_loss(logits, truth)
+
+    def _shifted(self, columns: Columns) -> Columns:
+        """The columns, slid along their rays by a smooth random field of up to a few samples."""
+        frequencies = 2 * torch.randn(self.batch_size, 3, 6, device=self.device)
+        phases, amplitudes = torch.rand(2, self.batch_size, 1, 6, device=self.device)
+        waves = torch.sin(columns.directions @ frequencies + 2 * math.pi * phases)
+        middle = columns.middle + 3 * (waves * amplitudes[..., :1] * amplitudes).sum(-1) * columns.step
+        return Columns(columns.center, columns.directions, middle, columns.step, columns.samples)
+
+
+def ordinal_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """A loss that knows distance, for (B, V, Z) logits and (B, V) fractional positions."""
+    target = (-(torch.arange(logits.shape[-1], device=logits.device) - truth[..., None]).square() / 2).softmax(-1)
+    return -(target * logits.log_softmax(-1)).sum(-1).mean() + (expected_positions(logits) - truth).abs().mean()
+
+
+def published_loss(logits: Tensor, truth: Tensor, stage: Stage) -> Tensor:
+    """Binary cross-entropy in which surface samples weigh Z, then cross-entropy along columns once the CRF has joined."""
+    nearest, length = truth.round().long(), logits.shape[-1]
+    if stage.reaches == "crf":
+        return functional.cross_entropy(logits.flatten(0, 1), nearest.flatten())
+    target = functional.one_hot(nearest, length).float()
+    return functional.binary_cross_entropy_with_logits(logits, target, pos_weight=logits.new_tensor(length))
