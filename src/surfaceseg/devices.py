@@ -6,6 +6,8 @@ from torch.nn import functional
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.sampling import interpolate
 
+NO_GPU = "PyTorch finds no GPU"
+
 
 def _try_operations(device: torch.device, training: bool) -> None:
     """A GPU can be listed and still lack kernels for it, so run the operations that the networks are made of."""
@@ -28,7 +30,7 @@ def choose_device(name: str, training: bool = False) -> tuple[torch.device, str]
     kind = wanted.partition(":")[0]
     if kind not in found:
         raise SurfaceSegError(f"The device must be auto, cpu, cuda or mps, not '{name}'.")
-    reason = "PyTorch finds no GPU"
+    reason = NO_GPU
     if found[kind]:
         try:
             _try_operations(torch.device(wanted), training)

@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ BOX_ERROR_MM = 2.0  # Gaussian, on each face
 POINT_ERROR_MM = 3.0  # Gaussian, on each axis
 
 
-@dataclass(frozen=True)
-class CaseScores:
+class CaseScores(NamedTuple):
     case: str
     prompt: str  # "box" or "point"
     scores: Scores

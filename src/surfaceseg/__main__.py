@@ -1,0 +1,7 @@
+"""`python -m surfaceseg` is the `surfaceseg` command."""
+
+import sys
+
+from surfaceseg.cli import main
+
+sys.exit(main())

@@ -1,0 +1,55 @@
+"""Options and output that several commands have in common."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surfaceseg.surface.model import SurfaceModel
+
+_COLUMNS = {"dice": ("Dice", 3), "asd_mm": ("ASD, mm", 2), "hd_mm": ("HD, mm", 1), "hd95_mm": ("HD95, mm", 1)}
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto (default: a GPU if one works), cpu, cuda or mps")
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", required=True, metavar="NAME_OR_FILE", help="a bundled model's name, or a model file"
+    )
+    add_device(parser)
+
+
+def add_dataset(parser: ArgumentParser, default_labels: str) -> None:
+    parser.add_argument("dataset", type=user_path, metavar="DATASET", help="a folder with images/ and labels/")
+    parser.add_argument(
+        "--labels",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help=f"label values to merge into the organ (default: {default_labels})",
+    )
+
+
+def open_model(options: Namespace) -> "SurfaceModel":
+    from surfaceseg.devices import NO_GPU
+    from surfaceseg.models import load_model
+
+    model = load_model(options.model, options.device)
+    if model.device_note not in ("", NO_GPU):
+        print(f"Using the CPU, because {model.device_note}.", file=sys.stderr)
+    return model
+
+
+def score_table(scores: dict[str, dict[str, float]]) -> str:
+    """Mean scores by kind of prompt."""
+    lines = ["prompt" + "".join(f"{title:>10}" for title, _ in _COLUMNS.values())]
+    for prompt, means in scores.items():
+        lines.append(f"{prompt:<6}" + "".join(f"{means[key]:>10.{digits}f}" for key, (_, digits) in _COLUMNS.items()))
+    return "\n".join(lines)

@@ -1,0 +1,19 @@
+"""Scores as a spreadsheet."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+from surfaceseg.files.atomic import replacing
+from surfaceseg.geometry.metrics import Scores
+
+
+def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]]) -> None:
+    """Write rows of case, prompt and scores."""
+    # The byte-order mark tells Excel that this is UTF-8.
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+        table = csv.writer(file)
+        table.writerow(["case", "prompt", *Scores._fields])
+        for case, prompt, scores in rows:
+            text = f"'{case}" if case.lstrip().startswith(("=", "+", "-", "@")) else case  # never a formula
+            table.writerow([text, prompt, *(f"{value:.4f}" for value in scores)])
