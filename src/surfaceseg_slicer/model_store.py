@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -83,29 +84,12 @@ class ModelStore:
             if filecmp.cmp(source, path, shallow=False):
                 return key
         stem = "-".join(re.findall(r"\w+", f"{info.structure.name} {info.sequence}".lower()))[:60] or "model"
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            target = _reserve(self.folder, stem, SUFFIX)
-        except OSError as error:
-            raise SurfaceSegError(f"Cannot write in '{self.folder}': {error.strerror}.") from None
-        try:
-            _copy(source, target)
-        except SurfaceSegError:
-            target.unlink()
-            raise
-        return _USER + target.stem
+        return _USER + _copy_to_free_name(source, self.folder / f"{stem}{SUFFIX}").stem
 
-    def export_model(self, key: str, target: str | Path) -> Path:
-        """Copy a model out, and return the file written. If the name is taken, a number is added to it."""
-        from surfaceseg.files.model_file import SUFFIX
-
-        source, target = self.resolve(key), Path(target)
-        try:
-            written = _reserve(target.parent, target.name.removesuffix(SUFFIX), SUFFIX)
-        except OSError as error:
-            raise SurfaceSegError(f"Cannot write '{target}': {error.strerror}.") from None
-        _copy(source, written)
-        return written
+    def export_model(self, key: str, folder: str | Path) -> Path:
+        """Copy a model into a folder under a free name, and return the file written."""
+        source = self.resolve(key)
+        return _copy_to_free_name(source, Path(folder) / source.name)
 
     def _paths(self) -> dict[str, Path]:
         from surfaceseg.files.model_file import SUFFIX, bundled_models
@@ -113,18 +97,22 @@ class ModelStore:
         return {**bundled_models(), **{_USER + path.stem: path for path in sorted(self.folder.glob(f"[!.]*{SUFFIX}"))}}
 
 
-def _reserve(folder: Path, stem: str, suffix: str) -> Path:
-    """Create an empty file under the first free name, so that two jobs that end together get different ones."""
-    for number in count(1):
-        path = folder / f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
-        try:
-            path.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        break
-    return path
-
-
-def _copy(source: Path, target: Path) -> None:
-    with replacing(target) as draft:
-        shutil.copyfile(source, draft)
+def _copy_to_free_name(source: Path, wanted: Path) -> Path:
+    """The name is claimed with an empty file first, so that two jobs that end together get different ones."""
+    target = wanted
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        for number in count(2):
+            with suppress(FileExistsError):
+                target.touch(exist_ok=False)
+                break
+            target = wanted.with_stem(f"{wanted.stem}-{number}")
+    except OSError as error:
+        raise SurfaceSegError(f"Cannot write in '{wanted.parent}': {error.strerror}.") from None
+    try:
+        with replacing(target) as draft:
+            shutil.copyfile(source, draft)
+    except SurfaceSegError:
+        target.unlink()
+        raise
+    return target

@@ -38,6 +38,11 @@ def missing_packages() -> list[str]:
     return missing
 
 
+def acceptable_versions(packages: list[str]) -> dict[str, str]:
+    """What pip is told after each name, such as ">=2.2"."""
+    return {name: "" if name == PRIVATE_NUMPY else f">={REQUIREMENTS[name][1]}" for name in packages}
+
+
 def _usable(name: str) -> bool:
     module, oldest = REQUIREMENTS[name]
     return find_spec(module) is not None and _release(installed_version(name)) >= _release(oldest)

@@ -1,5 +1,6 @@
-"""The process that installs packages. Its request holds "packages", and "wheels" (a folder) or "pytorch_utils".
+"""The process that installs packages.
 
+Its request holds "packages" (name -> versions, such as ">=2.2"), and either "wheels" (a folder) or "pytorch_utils".
 Before pip runs, the record "unfinished" notes what was installed already. While that record exists, the packages
 count as missing. It goes only when whatever pip left in pieces has been cleared away.
 """
@@ -15,7 +16,7 @@ from typing import Any
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.child_process import Task, private_packages, python_command, serve
-from surfaceseg_slicer.setup import PRIVATE_NUMPY, REQUIREMENTS, SLICERS_OWN, installed_version
+from surfaceseg_slicer.setup import PRIVATE_NUMPY, SLICERS_OWN, installed_version
 from surfaceseg_slicer.setup.pytorch_extension import install_torch
 
 
@@ -50,8 +51,8 @@ def _run_steps(task: Task, request: dict[str, Any]) -> None:
         _run(task, module, [*arguments, "--constraint", str(constraints)])
 
     if request.get("pytorch_utils"):
-        install_torch(Path(request["pytorch_utils"]), f">={REQUIREMENTS['torch'][1]}", run_pinned)
-    wanted = [f"{name}>={REQUIREMENTS[name][1]}" for name in request["packages"] if name != PRIVATE_NUMPY]
+        install_torch(Path(request["pytorch_utils"]), request["packages"]["torch"], run_pinned)
+    wanted = [name + versions for name, versions in request["packages"].items() if name != PRIVATE_NUMPY]
     if wanted:
         run_pinned("pip", ["install", *source, *wanted])
 

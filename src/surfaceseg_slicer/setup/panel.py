@@ -4,7 +4,6 @@ import importlib
 import shutil
 import sys
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 import qt
@@ -12,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.setup import install_task, missing_packages
+from surfaceseg_slicer.setup import acceptable_versions, install_task, missing_packages
 
 
 class SetupPanel:
@@ -44,7 +43,7 @@ class SetupPanel:
         if not missing or self._task.running or self._fetching_extension:
             return
         self._refusal = ""
-        request: dict[str, object] = {"packages": missing}
+        request: dict[str, object] = {"packages": acceptable_versions(missing)}
         try:
             if wheels:
                 if not any(Path(wheels).glob("*.whl")):
@@ -68,9 +67,8 @@ class SetupPanel:
 
     def _pytorch_utils(self, missing: list[str]) -> Path:
         """The PyTorch extension's module file, fetched if need be. Slicer need not load it, so no restart follows."""
-        loaded = find_spec("PyTorchUtils")
-        if loaded and loaded.origin:
-            return Path(loaded.origin)
+        if hasattr(slicer.modules, "pytorchutils"):
+            return Path(slicer.modules.pytorchutils.path)
         manager = slicer.app.extensionsManagerModel()
         interactive, manager.interactive = manager.interactive, False  # the user has agreed already
         self._fetching_extension = True
@@ -89,7 +87,7 @@ class SetupPanel:
     def _poll(self) -> None:
         importlib.invalidate_caches()
         running = self._task.running
-        missing = self._task.read("request")["packages"] if running else missing_packages()
+        missing = list(self._task.read("request")["packages"]) if running else missing_packages()
         if missing:
             self._show(missing)
         else:
