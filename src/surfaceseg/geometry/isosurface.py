@@ -4,48 +4,59 @@ import numpy as np
 from scipy import ndimage
 
 from surfaceseg.errors import SurfaceSegError
+from surfaceseg.geometry.labels import window
 from surfaceseg.geometry.mesh import cone_volumes
+from surfaceseg.geometry.prompts import Box
+from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.triangles import neighbour_mean
 from surfaceseg.geometry.volume import Volume
 
 _CELLS_ON_SURFACE = 12_000  # sets the grid's step, so that a hippocampus and a liver cost about the same
-_MOST_CELLS = 4_000_000  # of the grid, when specks lie far apart
+_FEWEST_CELLS = 40_000  # within the solid, so that a rough or thin one is not lost on a coarse grid
+_MOST_CELLS = 4_000_000  # bounds the time and the memory
 _THICK = 1.5  # a slice this many times the pixel size is thick
 _RIPPLE_CELLS = 7  # ripples shorter than this many grid steps are smoothed away,
-_RIPPLE_VOXELS = 5  # as are those shorter than this many voxels
+_RIPPLE_VOXELS = 4  # as are those shorter than this many voxels
 
 
-def grid_step(area_mm2: float) -> float:
-    """The step in mm of the grid on which a surface of this area is contoured."""
-    return float(np.sqrt(area_mm2 / _CELLS_ON_SURFACE))
+def grid_step(area_mm2: float, volume_mm3: float) -> float:
+    """The step in mm of the grid on which a solid is contoured."""
+    return float(min(np.sqrt(area_mm2 / _CELLS_ON_SURFACE), np.cbrt(volume_mm3 / _FEWEST_CELLS)))
 
 
-def grid_around(centre: np.ndarray, size: np.ndarray, step: float) -> Volume:
-    """Zeros on a grid of cubes along R, A and S that covers a box, with a margin."""
-    shape = np.ceil(size / step).astype(int) + 5
+def grid_around(box: Box, step: float) -> Volume:
+    """Zeros on a grid of cubes that covers a box along R, A and S, with a margin. A huge box gets a larger step."""
+    step = max(step, float(np.cbrt(box.size.prod() / _MOST_CELLS)))
+    shape = np.ceil(box.size / step).astype(int) + 5
     affine = np.diag([step, step, step, 1])
-    affine[:3, 3] = centre - step * (shape - 1) / 2
+    affine[:3, 3] = box.center - step * (shape - 1) / 2
     return Volume(np.zeros(shape, dtype=np.float32), affine)
 
 
 def resample_region(field: Volume, level: float) -> Volume:
     """A smooth field that is positive where `field` is above `level`, on a grid of cubes along R, A and S.
 
-    The grid depends only on the region's place in the world, not on the order of the voxels.
+    The grid follows the region's place in the world, whatever the order of the voxels.
     """
-    field = _crop(field, level)
-    inside = field.array > level
-    is_mask = field.array.dtype.kind != "f" or bool((field.array == field.array.round()).all())
-    padded = np.pad(inside, 1)
-    faces = [np.count_nonzero(np.diff(padded, axis=axis)) for axis in range(3)]
-    area = float((faces / field.spacing).sum()) * field.voxel_ml * 1000 / 1.5  # a staircase is half as large again
-    bounds = field.bounds
-    step = max(grid_step(area), float(np.cbrt(bounds.size.prod() / _MOST_CELLS)))
+    if not (inside := field.array > level).any():
+        raise SurfaceSegError(f"The mask is empty: no voxel is above {level:g}.")
+    field = _crop(field, inside)
+    step = _step_for(field, level)
+    if field.bounds.size.prod() > _MOST_CELLS * step**3 / 2:  # far specks would make the grid slow or coarse
+        field = _crop(field, without_islands(field.array > level))
+        step = _step_for(field, level)
+    if not np.isfinite(field.array).all():
+        raise SurfaceSegError("The mask holds values that are not finite numbers.")
+    grid = grid_around(field.bounds, step)
 
-    signed = _signed_mask(padded, field.spacing) if is_mask else _signed_values(field.array, level)
-    signed = ndimage.gaussian_filter(signed, 0.35 * step / field.spacing, mode="nearest", truncate=2.5)
-    grid = grid_around(bounds.center, bounds.size, step)
-    to_signed = np.linalg.inv(field.affine) @ grid.affine
+    strides = np.maximum(grid.spacing / field.spacing / 1.5, 1).astype(int)  # skip what the grid cannot hold
+    array, spacing = field.array[:: strides[0], :: strides[1], :: strides[2]], field.spacing * strides
+    if array.dtype.kind != "f" or (array == array.round()).all():
+        signed = _signed_mask(np.pad(array > level, 1), spacing)
+    else:
+        signed = _signed_values(array, level)
+    signed = ndimage.gaussian_filter(signed, 0.35 * grid.spacing / spacing, mode="nearest", truncate=2.5)
+    to_signed = np.linalg.inv(field.affine * (*strides, 1)) @ grid.affine
     to_signed[:3, 3] += 1  # the padding
     ndimage.affine_transform(signed, to_signed, output=grid.array, order=1, cval=signed.min())
     if grid.array.max() <= 0:
@@ -53,18 +64,19 @@ def resample_region(field: Volume, level: float) -> Volume:
     return grid
 
 
-def _crop(field: Volume, level: float) -> Volume:
-    """The region's voxels, and one more on each side where there is one."""
-    inside = field.array > level
+def _crop(field: Volume, inside: np.ndarray) -> Volume:
+    """The voxels that hold a mask, and one more on each side where there is one."""
     used = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    if not used[0].size:
-        raise SurfaceSegError(f"The mask is empty: no voxel is above {level:g}.")
-    window = tuple(slice(max(indices[0] - 1, 0), indices[-1] + 2) for indices in used)
-    affine = field.affine.copy()
-    affine[:3, 3] = field.to_world(np.array([side.start for side in window]))
-    if not np.isfinite(field.array[window]).all():
-        raise SurfaceSegError("The mask holds values that are not finite numbers.")
-    return Volume(field.array[window], affine)
+    low, last = np.array([(indices[0], indices[-1]) for indices in used]).T
+    return window(field, np.maximum(low - 1, 0), np.minimum(last + 2, inside.shape))
+
+
+def _step_for(field: Volume, level: float) -> float:
+    inside = np.pad(field.array > level, 1)
+    faces = [np.count_nonzero(np.diff(inside, axis=axis)) for axis in range(3)]
+    voxel = field.voxel_ml * 1000
+    area = (faces / field.spacing).sum() * voxel / 1.5  # a staircase has half as much again as the smooth surface
+    return grid_step(area, np.count_nonzero(inside) * voxel)
 
 
 def _signed_values(array: np.ndarray, level: float) -> np.ndarray:
@@ -86,7 +98,7 @@ def _signed_mask(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     if spacing[axis] < _THICK * pixel.max():
         return signed
     masks, slices = np.moveaxis(inside, axis, 0), np.moveaxis(signed, axis, 0)
-    drawn = masks.any(axis=(1, 2))
+    drawn = np.count_nonzero(masks, axis=(1, 2)) > 0
     for k in np.flatnonzero(drawn):
         outline = ndimage.binary_dilation(masks[k]) ^ ndimage.binary_erosion(masks[k])  # the pixels on both sides
         distance = ndimage.distance_transform_edt(~outline, pixel) + pixel.min() / 2
@@ -126,8 +138,9 @@ def smooth(points: np.ndarray, triangles: np.ndarray, step: float, voxel_mm: flo
 
     A windowed-sinc filter (Taubin, Zhang and Golub, 1996): a Chebyshev series in the mean of neighbours.
     """
-    thickness = 3 * cone_volumes(points - points.mean(axis=0), triangles).sum() / (len(triangles) * step**2 / 3)
-    ripple = max(_RIPPLE_CELLS * step, min(_RIPPLE_VOXELS * voxel_mm, 2 * thickness))
+    area = len(triangles) * step**2 / 3  # marching cubes makes about three triangles for each square of the grid
+    radius = 3 * cone_volumes(points - points.mean(axis=0), triangles).sum() / area  # a tiny region is no ripple
+    ripple = max(_RIPPLE_CELLS * step, min(_RIPPLE_VOXELS * voxel_mm, 2 * radius))
     cutoff = 3.8 * step / ripple  # the angle whose cosine is what the mean of neighbours leaves of such a ripple
     orders = np.arange(int(9 / cutoff))
     weights = np.sinc(orders * cutoff / np.pi) * (0.54 + 0.46 * np.cos(orders * np.pi / len(orders)))

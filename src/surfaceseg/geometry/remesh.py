@@ -1,5 +1,7 @@
 """A coarser mesh of even triangles, with the topology of the fine one."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -49,4 +51,6 @@ def _even_patches(points: np.ndarray, triangles: np.ndarray, count: int) -> np.n
         import pyvista
     finally:
         vtkOutputWindow.SetInstance(window)  # pyvista puts in its own, and Slicer's log would lose VTK's errors
-    return pyacvd.Clustering(pyvista.PolyData.from_regular_faces(points, triangles)).cluster(count, maxiter=20)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pyacvd")  # about its own use of pyvista; users can do nothing
+        return pyacvd.Clustering(pyvista.PolyData.from_regular_faces(points, triangles)).cluster(count, maxiter=20)

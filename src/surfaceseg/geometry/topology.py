@@ -1,8 +1,9 @@
 """Making a region a ball: one piece, with no cavity and no handle.
 
-Cells of the region are joined through faces, and the cells outside through faces and edges, as marching cubes joins them.
+Cells of the region are joined through faces, and the cells outside through faces and edges, as in marching cubes.
 """
 
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -21,9 +22,7 @@ def repair_to_ball(inside: np.ndarray) -> np.ndarray:
     Islands are dropped and cavities filled. A handle is cut, or its hole plugged, whichever takes fewer cells.
     """
     total = np.count_nonzero(inside)
-    piece = _largest_piece(inside)
-    if (share := np.count_nonzero(piece) / total) < 1 - _LARGEST_REPAIR:
-        raise SurfaceSegError(f"The mask is in separate pieces, and the largest holds only {share:.0%} of it.")
+    piece = without_islands(inside)
     ball = _filled(piece)
     if (added := np.count_nonzero(ball & ~piece)) > _LARGEST_REPAIR * total:
         raise SurfaceSegError(f"The mask is hollow: filling it would add {added / total:.0%} to its volume.")
@@ -32,6 +31,14 @@ def repair_to_ball(inside: np.ndarray) -> np.ndarray:
     if np.count_nonzero(ball ^ inside) > _LARGEST_REPAIR * total:
         raise SurfaceSegError("The mask has too many holes and loose pieces to be repaired to one closed surface.")
     return ball
+
+
+def without_islands(inside: np.ndarray) -> np.ndarray:
+    """The largest piece of an (I, J, K) mask, which must be most of it."""
+    piece = _largest_piece(inside)
+    if (share := np.count_nonzero(piece) / np.count_nonzero(inside)) < 1 - _LARGEST_REPAIR:
+        raise SurfaceSegError(f"The mask is in separate pieces, and the largest holds only {share:.0%} of it.")
+    return piece
 
 
 def euler_number(inside: np.ndarray) -> int:
@@ -44,7 +51,7 @@ def euler_number(inside: np.ndarray) -> int:
     # Marching cubes also spans the ring of six that is left when two opposite corners of a cube are outside.
     i, j, k = np.array(inside.shape) - 1
     corners = [inside[a : a + i, b : b + j, c : c + k] for a, b, c in product((0, 1), repeat=3)]
-    six = np.nonzero(sum(corner.view(np.uint8) for corner in corners) == np.uint8(6))
+    six = np.nonzero(reduce(np.add, (corner.view(np.uint8) for corner in corners)) == 6)
     rings = sum(np.count_nonzero(~corners[n][six] & ~corners[7 - n][six]) for n in range(4))
     return int(sum(sign * np.count_nonzero(c) for sign, c in zip(signs, cells, strict=True)) + rings)
 
