@@ -14,10 +14,10 @@ class Structure:
 
 
 # SNOMED CT value, its meaning and the colour in Slicer's General Anatomy list, by the name's words in sorted order.
-_KNOWN = {
+_KNOWN: dict[str, tuple[str, str, tuple[int, int, int] | None]] = {
     "bladder": ("89837001", "Bladder", (222, 154, 132)),
     "bladder urinary": ("89837001", "Bladder", (222, 154, 132)),
-    "hippocampus": ("5366008", "Hippocampus", (250, 250, 210)),
+    "hippocampus": ("5366008", "Hippocampus", None),  # not in that list
     "kidney left": ("18639004", "Left kidney", (185, 102, 83)),
     "kidney right": ("9846003", "Right kidney", (185, 102, 83)),
     "liver": ("10200004", "Liver", (221, 130, 101)),
@@ -41,8 +41,9 @@ def known_structure(name: str) -> Structure:
     words = " ".join(sorted(re.findall(r"[^\W_]+", name.casefold())))
     if words not in _KNOWN:
         return Structure(name)
-    value, meaning, (red, green, blue) = _KNOWN[words]
-    return Structure(name, (red / 255, green / 255, blue / 255), ("SCT", value, meaning))
+    value, meaning, rgb = _KNOWN[words]
+    color = (rgb[0] / 255, rgb[1] / 255, rgb[2] / 255) if rgb else Structure.color
+    return Structure(name, color, ("SCT", value, meaning))
 
 
 def terminology_entry(structure: Structure) -> str:

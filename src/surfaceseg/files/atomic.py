@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from secrets import token_hex
+from shutil import rmtree
 
 from surfaceseg.errors import SurfaceSegError
 
@@ -24,9 +25,11 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
             drafts = []
             for path in paths:
                 concerned = [path]
-                path.parent.mkdir(parents=True, exist_ok=True)
-                folder = stack.enter_context(TemporaryDirectory(prefix=".surfaceseg-", dir=path.parent))
-                drafts.append(Path(folder) / path.name)
+                # Not a tempfile folder: on Windows its owner-only permissions would stay with the finished file.
+                folder = path.parent / f".surfaceseg-{token_hex(4)}"
+                folder.mkdir(parents=True)
+                stack.callback(rmtree, folder, ignore_errors=True)
+                drafts.append(folder / path.name)
             concerned = paths
             yield drafts
             for draft, path in zip(drafts, paths, strict=True):

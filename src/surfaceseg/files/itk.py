@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
@@ -21,17 +21,18 @@ _STDERR_LOCK = Lock()
 @contextmanager
 def _captured_stderr() -> Iterator[IO[bytes]]:
     """MetaIO and GDCM print straight to the process's standard error, past ITK's own switch for warnings."""
-    with _STDERR_LOCK, TemporaryFile() as log:
-        original = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            yield log
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
+    with _STDERR_LOCK, TemporaryFile() as log, ExitStack() as undo:
+        with suppress(OSError):  # a windowed program may have no standard error
+            original = os.dup(2)
+            undo.callback(os.close, original)
+            undo.callback(os.dup2, original, 2)
+            os.dup2(log.fileno(), 2)
+        yield log
 
 
 def _reader(path: Path, image_io: str) -> sitk.ImageFileReader:
+    if any("\ud800" <= letter <= "\udfff" for letter in str(path)):  # SimpleITK cannot take such a name
+        raise SurfaceSegError(f"The path of {path.name!a} is not valid Unicode; rename it.")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))

@@ -3,14 +3,16 @@
 import gzip
 import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
-from nibabel.imageglobals import LoggingOutputSuppressor
+from nibabel.imageglobals import logger
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import FLIP_LPS
@@ -23,15 +25,30 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is mil
 def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Voxels as (I, J, K, ...), of the stored type unless rescaled, and the (4, 4) voxel-to-RAS matrix."""
     try:
-        with LoggingOutputSuppressor(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            image: Any = nibabel.load(path, mmap=False)
+        # Opened here, because nibabel goes by the name's letter case and stops short of gzip's checksum.
+        with _quiet(), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            second_version = nibabel.Nifti2Header.may_contain_header(file.read(540))
+            kind: Any = nibabel.Nifti2Image if second_version else nibabel.Nifti1Image
+            image = kind.from_file_map(kind.make_file_map({"image": file}), mmap=False)
             array, affine = np.asanyarray(image.dataobj), _placement(image.header)
-    except (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, OverflowError, zlib.error):
+            file.read(1)
+    except (WrapStructError, HeaderDataError, OSError, EOFError, ValueError, OverflowError, zlib.error):
         raise SurfaceSegError("The file is cut short, damaged or not a NIfTI image.") from None
     affine[:3] *= _MM_PER_UNIT.get(int(image.header["xyzt_units"]) & 7, 1.0)
     rescaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0) and array.dtype.kind == "f"
     return array.astype(np.float32 if rescaled else array.dtype.newbyteorder("="), copy=False), affine
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """nibabel logs each header field that it repairs."""
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def _placement(header: Any) -> np.ndarray:
@@ -54,7 +71,15 @@ def write_nifti(path: Path, volume: Volume) -> None:
     array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
     image = nibabel.Nifti1Image(array, volume.affine, dtype=array.dtype)
     image.set_qform(volume.affine, _SCANNER)
+    # A qform holds no shear. Slicer would prefer it and misplace the voxels, so leave it out where that would show.
+    drift = np.abs(image.get_qform() - volume.affine)[:3, :3] @ array.shape
+    if drift.max() > volume.spacing.min() / 2:
+        image.set_qform(None, 0)
     image.set_sform(volume.affine, _SCANNER)
     image.header.set_xyzt_units("mm")
-    with gzip.open(path, "wb", compresslevel=1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        image.to_stream(file)
+    with path.open("wb") as file:
+        if path.suffix.lower() != ".gz":
+            image.to_stream(file)
+            return
+        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+            image.to_stream(packed)

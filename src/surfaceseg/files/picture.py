@@ -1,5 +1,7 @@
 """A picture of a result: three slices through the organ, with the mesh's outline."""
 
+import unicodedata
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import map_coordinates
@@ -34,8 +36,10 @@ def draw_slices(mesh: QuadMesh, image: Volume, structure: Structure) -> Image.Im
     low, high = _window(slices, mesh, image)
 
     picture = Image.new("RGB", (3 * PANEL + 2 * GAP, TITLE + PANEL), (32, 32, 32))
-    title = f"{' '.join(structure.name.split())[:80]}: {mesh.volume_ml:.1f} mL"
-    _write(picture, (12, TITLE / 2), title, "lm", size=26)
+    # Pillow's own font has only the plain Latin letters.
+    name = unicodedata.normalize("NFKD", structure.name.replace("ß", "ss")).encode("ascii", "ignore").decode()
+    name = " ".join(name.split())[:80] or "Volume"
+    _write(picture, (12, TITLE / 2), f"{name}: {mesh.volume_ml:.1f} mL", "lm", size=26)
     color = tuple(round(255 * value / max(*structure.color, 1e-6)) for value in structure.color)  # at full brightness
     for index, (view, frame, values) in enumerate(zip(_VIEWS, frames, slices, strict=True)):
         grey = np.nan_to_num((values - low) / (high - low)).clip(0, 1)

@@ -16,7 +16,7 @@ class CaseFiles:
     name: str
     image: Path
     label: Path
-    person: str = ""  # cases of one person share it: in lower case from cases.csv, or else the case's name
+    person: str = ""  # cases of one person share it: from cases.csv, or else the case's name
     split: str = ""  # in lower case, from cases.csv
 
     def __post_init__(self) -> None:
@@ -29,8 +29,8 @@ def case_name(path: Path) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that Windows or macOS take for the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Equal for names that a person, Windows or macOS takes for the same."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def scans_by_key(folder: Path) -> dict[str, list[Path]]:
@@ -79,16 +79,21 @@ def _read_table(path: Path, keys: set[str]) -> dict[str, tuple[str, str]]:
     if not path.exists():
         return {}
     table: dict[str, tuple[str, str]] = {}
+    people: dict[str, str] = {}  # the first spelling of each
     for row in _rows(path):
         key = name_key(case_name(Path(row.get("case", ""))))
         if key.isdecimal() and key not in keys:  # spreadsheets drop leading zeros
             key = next((k for k in sorted(keys) if k.lstrip("0") == key.lstrip("0")), key)
-        entry = (name_key(row.get("person", "")), name_key(row.get("split", "")))
+        person = row.get("person", "")
+        entry = (people.setdefault(name_key(person), person), name_key(row.get("split", "")))
         if key and table.setdefault(key, entry) != entry:
             raise SurfaceSegError(f"'{path}' lists case '{row['case']}' twice, with a different person or split.")
     unlisted, unknown = sorted(keys - table.keys()), sorted(table.keys() - keys)
     if unlisted and unknown:  # probably a misspelling, which would put one person on both sides of the split
-        raise SurfaceSegError(f"'{path}' has no row for case '{unlisted[0]}', but one for unknown case '{unknown[0]}'.")
+        raise SurfaceSegError(
+            f"'{path}' has no row for case '{unlisted[0]}', but one for unknown case '{unknown[0]}'; "
+            "correct or remove that row."
+        )
     return table
 
 
