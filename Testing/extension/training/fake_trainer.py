@@ -1,0 +1,35 @@
+"""A job process whose `surfaceseg.train` follows the script that the organ's name picks."""
+
+import math
+import os
+import time
+
+import numpy as np
+
+import surfaceseg
+from surfaceseg.files.model_file import ModelInfo, write_model
+from surfaceseg.structure import Structure
+from surfaceseg.training.progress import Progress
+from surfaceseg_slicer.child_process import serve
+from surfaceseg_slicer.training import job_process
+
+
+def train(dataset, output, *, method, name, sequence, labels, minutes, recipe, device, on_progress, should_stop):
+    if name == "Refused":
+        raise surfaceseg.SurfaceSegError("The loss is no longer a <b>finite</b> number.")
+    facts = {"dataset": dataset, "minutes": minutes, "recipe": recipe, "device": device}
+    info = ModelInfo(method, Structure(name), sequence, tuple(labels or ()), {}, {"box": {"dice": 0.875}}, facts)
+    write_model(output, info, {"weight": np.zeros(1)})
+    for step in range(1, 5):
+        on_progress(Progress("Training", step / 10, 200, step, loss=math.exp(-step)))
+        on_progress(Progress("Training", step / 10, 200, step, validation_dice=0.5 + step / 10))
+    if name == "Killed":
+        os._exit(9)
+    deadline = time.monotonic() + 60
+    while name == "Slow" and not should_stop() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return info
+
+
+surfaceseg.train = train
+serve(job_process.train)

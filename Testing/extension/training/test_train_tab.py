@@ -1,0 +1,295 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from surfaceseg import Volume, read_volume
+from surfaceseg.files.nrrd import write_nrrd
+from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.training.dataset import add_case, find_cases
+from surfaceseg_slicer import model_store, setup
+from surfaceseg_slicer.model_store import ModelStore
+from surfaceseg_slicer.training import jobs
+
+
+def ball(seed, radius=9):
+    """A bright ball whose halves are labelled 1 and 2."""
+    offsets = np.indices((32, 30, 28)) - np.reshape((17, 14, 13), (3, 1, 1, 1))
+    inside = np.linalg.norm(offsets, axis=0) < radius + seed / 2
+    image = inside * 100 + np.random.default_rng(seed).normal(50, 5, inside.shape)
+    affine = np.diag([1.5, 1.5, 2.0, 1.0])
+    return Volume(image.astype(np.float32), affine), Volume((inside * (1 + (offsets[0] > 0))).astype(np.uint8), affine)
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    for seed in range(3):
+        add_case(tmp_path / "My Cases (2)", f"case{seed}", *ball(seed))
+    return tmp_path / "My Cases (2)"
+
+
+@pytest.fixture
+def store(tmp_path):
+    made = ModelStore(tmp_path / "models")
+    yield made
+    for job in jobs.find_jobs(made, "surface"):
+        job.request_stop()
+
+
+@pytest.fixture
+def fake_trainer(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setattr(jobs, "RUNNER", "fake_trainer")
+
+
+@pytest.fixture
+def announced():
+    return []
+
+
+@pytest.fixture
+def open_tab(bench, store, announced):
+    from surfaceseg_slicer.training.tab import TrainTab
+
+    tabs = []
+
+    def opened():
+        tabs.append(TrainTab(store, on_models_changed=announced.append))
+        bench.show(tabs[-1].widget)
+        return tabs[-1]
+
+    yield opened
+    for tab in tabs:
+        tab.cleanup()
+
+
+def checked(bench, ui):
+    bench.wait_until(lambda: "Reading" not in ui.casesSummaryLabel.text)
+    return [[ui.casesTable.item(row, column).text() for column in range(3)] for row in range(ui.casesTable.rowCount)]
+
+
+def start(bench, ui, dataset, organ):
+    ui.folderEdit.currentPath = str(dataset)
+    ui.organEdit.text = organ
+    bench.wait_until(lambda: ui.startButton.enabled)
+    bench.click(ui.startButton)
+
+
+def test_cases_are_checked_in_the_background_and_problems_come_first(bench, open_tab, dataset):
+    ui = open_tab().ui
+    assert not ui.startButton.enabled and "choose a folder" in ui.startHintLabel.text
+    image, label = ball(2)
+    write_nrrd(dataset / "labels" / "case2.nrrd", Volume(np.minimum(label.array, 1), label.affine))
+    write_nrrd(dataset / "images" / "lonely.nrrd", image)
+    ui.folderEdit.currentPath = f'"{dataset}"'
+    ui.organEdit.text = "Ball"
+    assert ui.casesTable.rowCount == 0 and not ui.startButton.enabled
+    rows = checked(bench, ui)
+    assert rows[0][0] == "lonely" and "no label" in rows[0][2]
+    assert rows[1:] == [["case0", "1 2", "OK"], ["case1", "1 2", "OK"], ["case2", "1", "OK"]]
+    assert not ui.startButton.enabled and "fix the cases" in ui.startHintLabel.text
+
+    (dataset / "images" / "lonely.nrrd").unlink()
+    bench.click(ui.checkButton)
+    assert len(checked(bench, ui)) == 3 and ui.startButton.enabled
+    bench.choose(ui.labelsCombo, "2")
+    assert "no voxel of value 2" in checked(bench, ui)[0][2] and not ui.startButton.enabled
+    ui.labelsCombo.setEditText("1.5")
+    assert checked(bench, ui) == [] and "whole numbers" in ui.casesSummaryLabel.text
+    bench.wait_until(lambda: not list((bench.folder / "temporaryPath").iterdir()))
+
+
+def test_a_case_can_be_seen_with_its_label(bench, open_tab, dataset):
+    import slicer
+
+    ui = open_tab().ui
+    ui.folderEdit.currentPath = str(dataset)
+    checked(bench, ui)
+    for row in (0, 1):
+        ui.casesTable.setCurrentCell(row, 0)
+        bench.click(ui.showCaseButton)
+    earlier, shown = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert shown.GetDisplayVisibility() and not earlier.GetDisplayVisibility()
+    assert shown.GetSegmentation().GetNumberOfSegments() == 2
+    assert np.array_equal(slicer.util.arrayFromVolume(slicer.util.getNode("case1")).T, ball(1)[0].array)
+    assert slicer.util.getNode("vtkMRMLSliceNodeRed").GetSliceOffset() == pytest.approx(26, abs=1)
+
+
+def test_a_job_shows_progress_outlives_slicer_and_keeps_its_model_on_stop(
+    bench, open_tab, dataset, store, announced, fake_trainer
+):
+    first = open_tab()
+    first.ui.sequenceEdit.text = "CT"
+    first.ui.minutesSpinBox.value = 7
+    first.ui.labelsCombo.setEditText("2, 1")
+    bench.choose(first.ui.trainDeviceCombo, "CPU")
+    bench.click(first.ui.trainAdvancedSection)
+    bench.choose(first.ui.recipeCombo, "zhou-mean-shape")
+    assert "mean shape" in first.ui.recipeSummaryLabel.text
+    start(bench, first.ui, dataset, "Slow")
+    assert not first.ui.startButton.enabled
+    empty_plot = np.asarray(bench.grab(first.ui.plotLabel))
+    bench.wait_until(lambda: first.ui.jobProgressBar.value == 40)
+    assert (np.asarray(bench.grab(first.ui.plotLabel)) != empty_plot).any()
+    first.cleanup()
+
+    ui = open_tab().ui
+    assert ui.jobStatusLabel.text == "Slow: Training, 3 min left"
+    assert "Step 4: validation Dice 0.900" in ui.jobLog.plainText and not announced
+    history = jobs.find_jobs(store, "surface")[0].history()
+    assert [dice for _, dice in history.dice] == pytest.approx([0.6, 0.7, 0.8, 0.9])
+    assert [loss for _, loss in history.loss] == pytest.approx(np.exp([-1, -2, -3, -4]))
+    bench.click(ui.stopButton)
+    bench.wait_until(lambda: announced)
+    assert announced == ["user/slow-ct"] and not ui.stopButton.enabled
+    assert "Stopped early" in ui.jobStatusLabel.text and "0.88" in ui.jobStatusLabel.text
+    info = store.entries()[-1].info
+    assert info.labels == (1, 2)
+    assert info.training == {"dataset": str(dataset), "minutes": 7, "recipe": "zhou-mean-shape", "device": "cpu"}
+
+
+def test_a_job_that_ended_while_slicer_was_closed_gives_its_model_once(bench, open_tab, store, announced, fake_trainer):
+    job = jobs.start_job(store, jobs.JobSettings("cases", "Liver"))
+    bench.wait_until(lambda: not job.running)
+    open_tab()
+    bench.wait_until(lambda: announced)
+    ui = open_tab().ui
+    bench.wait(0.6)
+    assert announced == ["user/liver"] and "Liver: Finished" in ui.jobStatusLabel.text
+
+
+@pytest.mark.parametrize(
+    ("organ", "words", "models"),
+    [("Refused", "no longer a <b>finite</b> number.", []), ("Killed", "ended unexpectedly", [None])],
+)
+def test_a_failed_job_says_why(bench, open_tab, dataset, announced, fake_trainer, organ, words, models):
+    ui = open_tab().ui
+    start(bench, ui, dataset, organ)
+    bench.wait_until(lambda: ui.startButton.enabled)
+    assert words in ui.jobStatusLabel.text and announced == models
+    assert ("best model up to then" in ui.jobStatusLabel.text) == bool(models)
+
+
+def test_a_half_written_report_waits_for_its_end(tmp_path):
+    job, line = jobs.Job(tmp_path), '{"minutes": 1, "loss": 2, "validation_dice": null}\n'
+    job.reports_file.write_text(line + line[:20])
+    assert job.history().loss == [(1, 2)]
+    job.reports_file.write_text(line + line)
+    assert job.history().loss == [(1, 2), (1, 2)]
+
+
+def test_the_real_trainer_makes_a_model_that_can_be_exported_and_imported(
+    bench, open_tab, dataset, store, announced, tmp_path
+):
+    ui = open_tab().ui
+    ui.minutesSpinBox.value = 0.1
+    start(bench, ui, dataset, "Spleen")
+    bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
+    assert announced == ["user/spleen"], ui.jobLog.plainText
+    history = jobs.find_jobs(store, "surface")[0].history()
+    assert history.loss and history.dice and "Dice on cases set aside" in ui.jobStatusLabel.text
+
+    exported = tmp_path / "spleen.safetensors"
+    bench.dialogs.answers += [tmp_path, exported, dataset / "images" / "case0.nrrd"]
+    bench.click(ui.exportButton)
+    store.resolve("user/spleen").unlink()
+    bench.click(ui.importButton)
+    assert announced == ["user/spleen"] * 2 and store.resolve("user/spleen").read_bytes() == exported.read_bytes()
+    bench.click(ui.importButton)
+    assert "not a model file" in ui.modelFilesLabel.text and len(announced) == 2
+
+
+def test_a_corrected_segment_becomes_a_case(bench, open_tab, tmp_path):
+    import slicer
+
+    image, label = ball(0)
+    other = slicer.util.addVolumeFromArray(image.array.T[::-1], image.affine, "Another patient")
+    volume = slicer.util.addVolumeFromArray(image.array.T, image.affine, "T2: tra/1")
+    segmentation = bench.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    for name, mask in (("zone", label.array == 2), ("gland", label.array > 0), ("empty", label.array > 2)):
+        segmentation.GetSegmentation().AddEmptySegment(name, name)
+        slicer.util.updateSegmentBinaryLabelmapFromArray(mask.T.astype(np.uint8), segmentation, name, volume)
+    moved = np.array([[0, -1, 0, 30], [1, 0, 0, 0], [0, 0, 1, -5], [0, 0, 0, 1.0]])
+    transform = bench.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(transform, moved)
+    for node in (volume, segmentation):
+        node.SetAndObserveTransformNodeID(transform.GetID())
+    nodes = bench.scene.GetNumberOfNodes()
+
+    ui = open_tab().ui
+    bench.click(ui.addSection)
+    assert ui.caseVolumeSelector.currentNode() is volume
+    bench.click(ui.addCaseButton)
+    assert "choose a folder" in ui.addStatusLabel.text
+    ui.folderEdit.currentPath = str(tmp_path / "new")
+    ui.labelsCombo.setEditText("300")
+    ui.caseSegmentSelector.setCurrentSegmentID("empty")
+    bench.click(ui.addCaseButton)
+    assert ui.addStatusLabel.text == "The segment is empty."
+    ui.caseSegmentSelector.setCurrentSegmentID("gland")
+    ui.caseVolumeSelector.setCurrentNode(other)
+    bench.dialogs.answers.append(False)
+    bench.click(ui.addCaseButton)
+    assert "another volume" in bench.dialogs.shown[-1] and ui.addCaseButton.enabled
+    ui.caseVolumeSelector.setCurrentNode(volume)
+    bench.click(ui.addCaseButton)
+    bench.wait_until(lambda: "Added as T2_tra_1" in ui.addStatusLabel.text)
+    assert checked(bench, ui) == [["T2_tra_1", "300", "OK"]]
+
+    (case,) = find_cases(tmp_path / "new")
+    saved_image, saved_label = read_volume(case.image), read_volume(case.label)
+    assert np.array_equal(saved_image.array, image.array) and np.allclose(saved_image.affine, moved @ image.affine)
+    assert np.count_nonzero(saved_label.array) == np.count_nonzero(label.array)
+    assert np.allclose(label_bounds(saved_label).center, label_bounds(Volume(label.array, moved @ label.affine)).center)
+    assert bench.scene.GetNumberOfNodes() == nodes and not list(bench.folder.rglob("*.npy"))
+
+
+def test_a_case_under_a_slight_warp_keeps_its_label_on_the_organ(bench, open_tab, tmp_path):
+    import slicer
+    import vtk
+
+    image, label = ball(0)
+    grid, warp = vtk.vtkImageData(), slicer.vtkOrientedGridTransform()
+    grid.SetDimensions(2, 2, 3)
+    grid.SetSpacing(50, 50, 30)
+    grid.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    for index in range(12):  # 6 mm along S, and 1 mm more in the middle
+        grid.GetPointData().GetScalars().SetTuple3(index, 0, 0, 6 + (index // 4 == 1))
+    warp.SetDisplacementGridData(grid)
+    transform = bench.scene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    transform.SetAndObserveTransformToParent(warp)
+    volume = slicer.util.addVolumeFromArray(image.array.T, image.affine, "uneven")
+    segmentation = bench.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")  # stays in the world
+    segmentation.GetSegmentation().AddEmptySegment("gland")
+    seen = np.roll(label.array > 0, 3, axis=2).T.astype(np.uint8)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(seen, segmentation, "gland", volume)
+    volume.SetAndObserveTransformNodeID(transform.GetID())
+
+    ui = open_tab().ui
+    ui.folderEdit.currentPath = str(tmp_path / "new")
+    bench.click(ui.addSection)
+    bench.click(ui.addCaseButton)
+    bench.wait_until(lambda: "Saving" not in ui.addStatusLabel.text)
+    (case,) = find_cases(tmp_path / "new")
+    saved_image, saved_label = read_volume(case.image), read_volume(case.label)
+    assert np.array_equal(saved_image.array, image.array)
+    assert saved_image.to_index(label_bounds(saved_label).center) == pytest.approx((17, 14, 13), abs=0.6)
+
+
+def test_the_tab_is_built_before_the_first_run_install_and_wakes_after_it(bench, monkeypatch):
+    with monkeypatch.context() as absent:
+        for name in [name for name in sys.modules if name.startswith(("surfaceseg.", "surfaceseg_slicer.training."))]:
+            absent.delitem(sys.modules, name)
+        for module, _ in setup.REQUIREMENTS.values():
+            absent.setitem(sys.modules, module, None)
+        from surfaceseg_slicer.training.tab import TrainTab
+
+        tab = TrainTab(model_store.ModelStore(bench.folder / "models"))
+        bench.show(tab.widget)
+        bench.wait(0.3)
+        assert not tab.widget.enabled
+    bench.wait_until(lambda: tab.widget.enabled)
+    assert tab.ui.recipeCombo.currentText == "default"
+    tab.cleanup()

@@ -1,0 +1,1 @@
+"""The Train tab, and the background processes that it starts and watches."""

@@ -1,0 +1,71 @@
+"""What the Train tab shows of one job: its state, time left, plot and log."""
+
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from surfaceseg_slicer.setup.panel import show_log
+from surfaceseg_slicer.training.case_list import failure
+from surfaceseg_slicer.training.jobs import Job
+from surfaceseg_slicer.training.plot import draw_history
+
+
+class JobView:
+    def __init__(self, ui: Any) -> None:
+        self._ui = ui
+        self._job: Job | None = None
+        self._drawn: object = None  # what the plot shows, so that it is painted only when that changes
+        ui.jobView.visible = False
+
+    def show(self, job: Job | None) -> None:
+        self._job, self._drawn = job, None
+        self._ui.jobView.visible = job is not None
+        if job is not None:
+            self._update(job)
+
+    def poll(self) -> None:
+        if self._job is not None and self._ui.jobView.visible and (self._job.running or self._outdated(self._job)):
+            self._update(self._job)
+
+    def _outdated(self, job: Job) -> bool:
+        return self._drawn != self._plot_state(job)
+
+    def _plot_state(self, job: Job) -> object:
+        return job.history().latest, self._ui.plotLabel.width
+
+    def _update(self, job: Job) -> None:
+        ui, settings, running = self._ui, job.read("request"), job.running
+        history = job.history()
+        status = _progress(job, history.latest) if running else _result(job)
+        ui.jobStatusLabel.text = f"{settings.get('name', '')}: {status}"
+        ui.jobProgressBar.visible = running
+        ui.jobProgressBar.maximum = 100 if history.latest else 0  # 0 makes it a busy indicator
+        ui.jobProgressBar.value = round(100 * history.latest.get("fraction", 0))
+        show_log(ui.jobLog, job.log())
+        if self._outdated(job):
+            self._drawn = self._plot_state(job)
+            ink = ui.plotLabel.palette.color(qt.QPalette.Active, qt.QPalette.WindowText)
+            ui.plotLabel.setPixmap(draw_history(history, settings.get("minutes", 1), max(ui.plotLabel.width, 200), ink))
+
+
+def _progress(job: Job, latest: dict[str, Any]) -> str:
+    if job.stop_requested:
+        return _("Stopping, and keeping the best model so far...")
+    if not latest:
+        return _("Starting...")
+    seconds = round(latest["seconds_left"])
+    left = _("{count} min").format(count=round(seconds / 60)) if seconds >= 90 else _("{count} s").format(count=seconds)
+    return _("{phase}, {time} left").format(phase=latest["phase"], time=left)
+
+
+def _result(job: Job) -> str:
+    if reason := failure(job):
+        kept = _("The best model up to then is in the Segment tab.") if job.read("collected") else ""
+        return " ".join([_("Training did not finish."), reason, kept]).strip()
+    ending = _("Stopped early.") if job.stop_requested else _("Finished.")
+    dice = job.read("outcome")["dice"]
+    scores = ", ".join(f"{value:.2f} ({prompt})" for prompt, value in dice.items())
+    quality = _("Dice on cases set aside: {scores}.") if dice else _("There were too few cases to score it.")
+    place = _("The model is in the Segment tab.") if job.read("collected") else ""
+    return " ".join(filter(None, [ending, place, quality.format(scores=scores)]))

@@ -1,0 +1,80 @@
+"""Training jobs as Slicer sees them: one folder each, kept beside the user's models."""
+
+import json
+import uuid
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from surfaceseg_slicer.child_process import Task
+from surfaceseg_slicer.model_store import ModelStore
+
+RUNNER = "surfaceseg_slicer.training.job_process"
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    """Arguments of `surfaceseg.train`."""
+
+    dataset: str
+    name: str
+    method: str = "surface"
+    sequence: str = ""
+    labels: list[int] | None = None
+    minutes: float = 5.0
+    recipe: str = "default"
+    device: str = "auto"
+
+
+@dataclass
+class History:
+    """A job's reports so far. The curves hold (minutes, value) pairs."""
+
+    latest: dict[str, Any] = field(default_factory=dict)  # the fields of a `Progress`
+    loss: list[tuple[float, float]] = field(default_factory=list)
+    dice: list[tuple[float, float]] = field(default_factory=list)
+
+
+class Job(Task):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.model_file = folder / "model.safetensors"
+        self.reports_file = folder / "progress.jsonl"
+        self._history = History()
+        self._offset = 0
+
+    def history(self) -> History:
+        """Reads only what is new since the last call."""
+        if self.reports_file.exists():
+            with self.reports_file.open("rb") as file:
+                file.seek(self._offset)
+                lines = file.read().split(b"\n")[:-1]  # the last one may be half written
+            for line in lines:
+                self._offset += len(line) + 1
+                report = self._history.latest = json.loads(line)
+                for curve, key in ((self._history.loss, "loss"), (self._history.dice, "validation_dice")):
+                    if report[key] is not None:
+                        curve.append((report["minutes"], report[key]))
+        return self._history
+
+    def collect(self, store: ModelStore) -> str | None:
+        """Once the job has ended, however it did, move its best model to the store. Returns the key, the first time."""
+        if self.running or not self.model_file.exists():
+            return None
+        key = store.import_model(self.model_file)
+        self.write("collected", {"key": key})
+        self.model_file.unlink(missing_ok=True)
+        return key
+
+
+def start_job(store: ModelStore, settings: JobSettings) -> Job:
+    name = f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:4]}"
+    job = Job(store.folder / "jobs" / settings.method / name)
+    job.start(RUNNER, asdict(settings))
+    return job
+
+
+def find_jobs(store: ModelStore, method: str) -> list[Job]:
+    """Oldest first."""
+    return [Job(request.parent) for request in sorted((store.folder / "jobs" / method).glob("*/request.json"))]
