@@ -31,6 +31,18 @@ class View:
     features: Tensor | None  # (B, FEATURES, *cells) from the voxel network
 
 
+def _statistics(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The weighted (B,) mean and deviation of (B, I, J, K) values, less their extremes, so that no wild voxel counts."""
+    values, weights = values.flatten(1)[:, ::7], weights.flatten(1)[:, ::7]
+    count = values.shape[1]
+    low, high = (values.kthvalue(k, keepdim=True).values for k in (count // 500, count - count // 500))
+    span = (high - low).clamp(min=1e-30)
+    values, weights = ((values - low) / span).clamp(0, 1), weights / weights.sum(1, keepdim=True).clamp(min=1e-6)
+    mean = (weights * values).sum(1, keepdim=True)
+    deviation = (weights * (values - mean).square()).sum(1, keepdim=True).sqrt().clamp(min=1e-3)
+    return (low + span * mean)[:, 0], (span * deviation)[:, 0]
+
+
 def _standardised(values: Tensor, inside: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
     """(B, ..., 2) network input: intensity, and where the image has ended."""
     shape = (-1,) + (1,) * (values.ndim - 1)
@@ -74,10 +86,7 @@ class SurfaceNet(nn.Module):
 
     def look(self, image: Image, frames: Frames) -> View:
         values, inside = image(frames.to_world(self.view_positions))
-        weights = (inside * self.view_weights).flatten(1)
-        weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-6)
-        mean = (weights * values.flatten(1)).sum(-1)
-        deviation = (weights * (values.flatten(1) - mean[:, None]).square()).sum(-1).sqrt().clamp(min=1e-18)
+        mean, deviation = _statistics(values, inside * self.view_weights)
         if self.voxel_net is None:
             return View(image, frames, mean, deviation, None)
         log_size = (frames.size / self.presegmentation.organ_mm).log().clamp(-1, 1)

@@ -11,6 +11,7 @@ from surfaceseg.geometry.prompts import Box, Point, Prompt, format_position
 from surfaceseg.geometry.volume import Volume
 
 VIEW = 1.5  # the voxel network sees this many times the box along each axis
+_FARTHEST = 12  # a box that differs from the usual organ by this factor is a slip of the mouse
 
 Triple = tuple[float, float, float]
 
@@ -43,7 +44,10 @@ class Settings:
         if info.method != "surface":
             raise SurfaceSegError(f"The model's method is '{info.method}', but a surface model is needed.")
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in info.settings.items()}
-        return cls(**values)
+        try:
+            return cls(**values)
+        except TypeError:
+            raise SurfaceSegError("The model is damaged: its settings are not those of a surface model.") from None
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,12 @@ def needed_voxels(info: ModelInfo, volume: Volume, prompt: Prompt) -> Volume:
     kind = "box" if isinstance(prompt, Box) else "point"
     if kind not in settings.prompts:
         raise SurfaceSegError(f"This model takes a {settings.prompts[0]}, not a {kind}.")
+    if isinstance(prompt, Box):
+        sizes = f"{format_position(prompt.size)} mm, and the organ usually {format_position(np.array(settings.organ_mm))} mm"
+        if (prompt.size * _FARTHEST < settings.organ_mm).any():
+            raise SurfaceSegError(f"The box is too thin to hold the organ: it measures {sizes}.")
+        if (prompt.size / _FARTHEST > settings.organ_mm).any():
+            raise SurfaceSegError(f"The box is far larger than the organ: it measures {sizes}.")
     if not volume.contains(prompt.center):
         corners = volume.bounds.corners
         raise SurfaceSegError(

@@ -16,9 +16,9 @@ from surfaceseg.structure import known_structure
 from surfaceseg.surface.model import SurfaceModel, stored_tensors
 from surfaceseg.surface.network import SurfaceNet
 from surfaceseg.surface.settings import RECIPES, Settings
-from surfaceseg.training.held_cases import Case, set_aside
 from surfaceseg.training.dataset import find_cases, read_case
 from surfaceseg.training.evaluation import mean_scores, score_case
+from surfaceseg.training.held_cases import Case, set_aside
 from surfaceseg.training.loop import Watch, run_loop
 from surfaceseg.training.planning import plan
 from surfaceseg.training.progress import Progress

@@ -14,8 +14,8 @@ from surfaceseg.surface.network import SurfaceNet, View
 from surfaceseg.surface.presegmentation import Frames
 from surfaceseg.surface.settings import VIEW, Recipe, Stage
 from surfaceseg.training.augmentation import AugmentedBatch, DeviceCase
-from surfaceseg.training.held_cases import Case
 from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM
+from surfaceseg.training.held_cases import Case
 from surfaceseg.training.optimiser import Optimiser
 
 

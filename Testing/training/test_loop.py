@@ -1,0 +1,59 @@
+import math
+
+import pytest
+
+from surfaceseg import SurfaceSegError
+from surfaceseg.training import loop
+
+
+class Run:
+    """A run on a made-up clock, on which a step takes a second and a validation three."""
+
+    def __init__(self, monkeypatch, dice=lambda step: step / 1000, loss=lambda step: 1.0):
+        self.now, self.fractions, self.saved, self.dice, self.loss = 0.0, [], [], dice, loss
+        monkeypatch.setattr(loop.Watch, "elapsed", property(lambda _: self.now))
+
+    def step(self, fraction):
+        self.now += 1
+        self.fractions.append(fraction)
+        return self.loss(len(self.fractions))
+
+    def validate(self):
+        self.now += 3
+        return self.dice(len(self.fractions))
+
+    def go(self, seconds, steps=None, should_stop=None):
+        loop.run_loop(self.step, self.validate, self.saved.append, loop.Watch(seconds, None, should_stop), steps)
+        return self
+
+
+def test_the_budget_is_used_but_not_exceeded(monkeypatch):
+    run = Run(monkeypatch).go(300)
+    assert 290 < run.now <= 300
+    assert run.fractions == sorted(run.fractions) and run.fractions[0] == 0 and run.fractions[-1] > 0.99
+    assert len(run.saved) > 2 and run.saved[-1] == len(run.fractions)
+
+
+def test_a_count_of_steps_ends_the_run_sooner(monkeypatch):
+    assert len(Run(monkeypatch).go(1e6, steps=50).fractions) == 50
+
+
+def test_a_model_that_got_clearly_worse_does_not_replace_the_best(monkeypatch):
+    assert max(Run(monkeypatch, dice=lambda step: 0.9 if step < 100 else 0.5).go(300).saved) < 100
+
+
+def test_the_last_model_wins_a_near_tie(monkeypatch):
+    run = Run(monkeypatch, dice=lambda step: 0.9 if step < 100 else 0.895).go(300)
+    assert run.saved[-1] == len(run.fractions)
+
+
+def test_stopping_saves_at_once(monkeypatch):
+    run = Run(monkeypatch)
+    assert run.go(300, should_stop=lambda: run.now >= 5).saved == [5]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_unsaved(monkeypatch):
+    run = Run(monkeypatch, loss=lambda step: math.nan if step == 3 else 1.0)
+    with pytest.raises(SurfaceSegError, match=r"step 3.*finite"):
+        run.go(300)
+    assert run.saved == []
