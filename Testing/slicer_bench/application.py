@@ -60,7 +60,9 @@ class qSlicerApplication(StandIn, QtCore.QObject):
             mrmlSliceLogics=core().application.GetSliceLogics,
             resetSliceViews=core().application.FitSliceToAll,
             sliceWidget=lambda name: SimpleNamespace(
-                sliceLogic=lambda: core().slices[name], mrmlSliceNode=core().slices[name].GetSliceNode
+                sliceLogic=lambda: core().slices[name],
+                mrmlSliceNode=core().slices[name].GetSliceNode,
+                sliceView=lambda: SimpleNamespace(interactor=lambda: core().interactors[name]),
             ),
         )
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import slicer
 from vtkmodules.vtkCommonCore import vtkCollection
+from vtkmodules.vtkRenderingUI import vtkGenericRenderWindowInteractor
 
 _LOGICS = {
     "Volumes": "vtkSlicerVolumesLogic",
@@ -47,7 +48,8 @@ def core():
         slice_logics.AddItem(logic)
     application.SetSliceLogics(slice_logics)
     view.AddViewNode("1")
-    return SimpleNamespace(scene=scene, application=application, logics=logics, slices=slices, view=view)
+    interactors = {name: vtkGenericRenderWindowInteractor() for name in (*slices, "3D")}
+    return SimpleNamespace(scene=scene, application=application, logics=logics, slices=slices, view=view, interactors=interactors)
 
 
 class IOManager:

@@ -14,7 +14,6 @@ from vtkmodules.vtkRenderingCore import (
     vtkImageMapper,
     vtkRenderer,
     vtkRenderWindow,
-    vtkRenderWindowInteractor,
     vtkWindowToImageFilter,
 )
 
@@ -53,7 +52,7 @@ class View:
         self.window.SetOffScreenRendering(True)
         self.window.SetMultiSamples(0)
         self.window.AddRenderer(self.renderer)
-        self.interactor = vtkRenderWindowInteractor()
+        self.interactor = core().interactors.get(node.GetLayoutName(), core().interactors["3D"])
         self.interactor.SetRenderWindow(self.window)
         self.interactor.SetInteractorStyle(vtkInteractorStyleUser())
         self.interactor.Initialize()

@@ -135,7 +135,7 @@ class qMRMLNodeComboBox(_Watching, StandIn, QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._combo, self._nodes, self._attributes = QtWidgets.QComboBox(), [], []
-        self._combo.activated.connect(lambda index: self.setCurrentNode(self._combo.itemData(index) or None))
+        self._combo.activated.connect(self._activate)
         self._combo.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         self.setSizePolicy(QtWidgets.QSizePolicy.Expanding, QtWidgets.QSizePolicy.Fixed)
         self.setEnabled(False)
@@ -184,6 +184,10 @@ class qMRMLNodeComboBox(_Watching, StandIn, QtWidgets.QWidget):
             self.emit("currentNodeChanged(vtkMRMLNode*)", node)
             self.emit("currentNodeChanged(bool)", node is not None)
             self.emit("currentNodeIDChanged(QString)", self.currentNodeID)
+
+    def _activate(self, index):
+        self.setCurrentNode(self._combo.itemData(index) or None)
+        self.emit("nodeActivated(vtkMRMLNode*)", self._current)
 
     def setCurrentNode(self, node):
         node = self._scene.GetNodeByID(node) if isinstance(node, str) and self._scene else node

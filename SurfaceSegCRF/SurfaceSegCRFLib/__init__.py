@@ -1,0 +1,1 @@
+"""The SurfaceSegCRF module: a point or a box gives a surface."""

@@ -1,0 +1,1 @@
+"""From MRML nodes to the library's arrays, and back."""

@@ -1,0 +1,54 @@
+"""Quad meshes in model nodes."""
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
+
+from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg_slicer.nodes.transforms import Node, vtk_points
+
+_OWN_COLOR = "SurfaceSeg.Color"  # a model's colour, while it is greyed
+
+
+def add_model_node(name: str, color: tuple[float, float, float]) -> Node:
+    """An empty model that is outlined in the slice views."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelNode", slicer.mrmlScene.GenerateUniqueName(name))
+    node.SetSelectable(False)  # or a point dragged in the 3D view would jump onto it
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetColor(color)
+    display.SetVisibility2D(True)
+    display.SetSliceIntersectionThickness(2)
+    return node
+
+
+def set_mesh(node: Node, mesh: QuadMesh) -> None:
+    """Replace a model's surface with a mesh in world coordinates. Its vertices keep their numbers."""
+    quads, surface, normals = vtkCellArray(), vtkPolyData(), vtkPolyDataNormals()
+    corners = mesh.quads.astype(np.int64).ravel()
+    quads.SetData(
+        *(numpy_to_vtkIdTypeArray(a, deep=True) for a in (np.arange(0, len(corners) + 1, 4, np.int64), corners))
+    )
+    surface.SetPoints(vtk_points(mesh.points))
+    surface.SetPolys(quads)
+    normals.SetInputData(surface)
+    normals.SplittingOff()
+    normals.ConsistencyOff()
+    normals.Update()
+    surface.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
+    node.SetAndObserveTransformNodeID(None)
+    node.SetAndObservePolyData(surface)
+    grey_out(node, False)
+
+
+def grey_out(surface: Node, grey: bool) -> None:
+    """Make a surface that is out of date look so in the views, or give it back its colour."""
+    display, own = surface.GetDisplayNode(), surface.GetAttribute(_OWN_COLOR)
+    if grey and not own:
+        surface.SetAttribute(_OWN_COLOR, " ".join(map(str, display.GetColor())))
+        display.SetColor(0.55, 0.55, 0.55)
+    elif own and not grey:
+        surface.RemoveAttribute(_OWN_COLOR)
+        display.SetColor(*map(float, own.split()))

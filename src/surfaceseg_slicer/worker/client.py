@@ -1,0 +1,150 @@
+"""Slicer's side of the worker. No call here waits: whoever submits a job calls `poll` until it is done."""
+
+import logging
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg_slicer.child_process import child_environment, python_command
+from surfaceseg_slicer.worker.messages import REPLY, REQUEST, Message, take_message, write_message
+
+
+@dataclass(eq=False)
+class Job:
+    request: Message
+    on_reply: Callable[[Message], None] | None = None  # may raise SurfaceSegError to fail the job
+    done: bool = False
+    cancelled: bool = False  # by the user, or by a newer job
+    error: str = ""
+
+    def end(self, error: str = "", cancelled: bool = False) -> None:
+        if not self.done:
+            self.done, self.error, self.cancelled = True, error, cancelled
+            self.request, self.on_reply = {}, None  # they keep a whole image alive
+
+
+class Worker:
+    """Runs one job at a time in a process that starts on demand, and again after it has died."""
+
+    def __init__(self) -> None:
+        self.ready = False  # whether the process has answered yet, and so has loaded torch
+        self._process: subprocess.Popen[bytes] | None = None
+        self._killed: list[subprocess.Popen[bytes]] = []
+        self._folder = Path()
+        self._running: Job | None = None
+        self._jobs: dict[Hashable, Job] = {}  # those not done, oldest first
+
+    @property
+    def busy(self) -> bool:
+        return self._running is not None or bool(self._jobs)
+
+    def submit(self, subject: Hashable, job: Job) -> None:
+        """Queue a job. It supersedes an unfinished one for the same subject."""
+        self.withdraw(subject)
+        self._jobs[subject] = job
+        self._send_next()
+
+    def withdraw(self, subject: Hashable) -> None:
+        """Drop a subject's job, and its reply if it is under way. The process lives on."""
+        if subject in self._jobs:
+            self._jobs.pop(subject).end(cancelled=True)
+
+    def stop(self) -> None:
+        """Cancel every job and end the process."""
+        for subject in list(self._jobs):
+            self.withdraw(subject)
+        self._end_process()
+
+    def poll(self) -> None:
+        """Deliver the reply if there is one, notice a dead process, and send the next job."""
+        job, process = self._running, self._process
+        if job is None or process is None:
+            self._send_next()
+        elif (self._folder / REPLY).exists():
+            self._running, self.ready = None, True
+            self._deliver(job, take_message(self._folder / REPLY))
+            self._send_next()
+        elif process.poll() is not None:
+            output = (self._folder / "log.txt").read_text(encoding="utf-8", errors="replace").strip()
+            logging.error("The SurfaceSeg worker stopped. Its output:\n%s", output)
+            self._end_process()
+            self._finish(job, _cause_of_death(process.returncode, output))
+            self._send_next()
+
+    def _deliver(self, job: Job, reply: Message) -> None:
+        if "fatal" in reply:
+            logging.error("The SurfaceSeg worker failed:\n%s", reply["fatal"])
+            self._end_process()
+        error = reply.get("error", "")
+        try:
+            if job.on_reply and not error:
+                job.on_reply(reply)
+        except SurfaceSegError as refusal:
+            error = str(refusal)
+        except Exception as fault:
+            error = f"{type(fault).__name__}: {fault}"
+            raise
+        finally:
+            self._finish(job, error)
+
+    def _finish(self, job: Job, error: str) -> None:
+        job.end(error)
+        self._jobs = {subject: other for subject, other in self._jobs.items() if other is not job}
+
+    def _send_next(self) -> None:
+        if self._running or not self._jobs:
+            return
+        job = next(iter(self._jobs.values()))
+        try:
+            if self._process is None or self._process.poll() is not None:
+                self._start_process()
+            assert self._process and self._process.stdin
+            write_message(self._folder / REQUEST, job.request)
+            self._process.stdin.write(b"\n")
+            self._running = job
+        except OSError as error:
+            self._end_process()
+            self._finish(job, f"The request could not be sent to the worker process: {error}.")
+
+    def _start_process(self) -> None:
+        self._end_process()
+        self._folder = Path(tempfile.mkdtemp(prefix="surfaceseg-"))  # only this user can open it
+        try:
+            with (self._folder / "log.txt").open("wb") as log:
+                self._process = subprocess.Popen(
+                    python_command("surfaceseg_slicer.worker.operations", self._folder),
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=subprocess.STDOUT,
+                    env=child_environment(),
+                    creationflags=subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
+                )
+        except OSError:
+            shutil.rmtree(self._folder)
+            raise
+
+    def _end_process(self) -> None:
+        process, self._process, self._running, self.ready = self._process, None, None, False
+        if process and process.stdin:
+            process.stdin.close()
+            process.kill()
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._killed = [other for other in (*self._killed, process) if other.poll() is None]  # reaped later
+
+
+def _cause_of_death(code: int, output: str) -> str:
+    if code == -9:
+        cause = "was killed, most likely because memory ran out"
+    elif code < 0:
+        cause = f"crashed ({signal.strsignal(-code)})"
+    else:
+        cause = f"stopped with exit code {code}"
+    last_words = f" Its last output was: {output.splitlines()[-1][-300:]}" if output else ""
+    return f"The worker process {cause}.{last_words}"

@@ -1,0 +1,51 @@
+"""What Slicer and the worker say to each other: plain values and arrays, in a file that holds no pickle.
+
+Files, not pipes, carry them, because Slicer cannot read or fill a pipe without either blocking or a thread, and its
+Python threads stall while the window is idle.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.prompts import Box, Point
+from surfaceseg.geometry.volume import Volume
+
+Message = dict[str, Any]  # values: what JSON holds, arrays, and the classes below
+
+REQUEST, REPLY = "request.npz", "reply.npz"
+_CLASSES = {kind.__name__: kind for kind in (Box, Point, QuadMesh, Volume)}
+
+
+def write_message(path: Path, message: Message) -> None:
+    """The file appears only when it is complete."""
+    arrays: dict[str, Any] = {}
+
+    def encode(value: Any) -> Message:
+        if isinstance(value, np.ndarray):
+            name = str(len(arrays))
+            arrays[name] = value if value.flags.forc else value.copy(order="K")  # numpy writes strided views slowly
+            return {"$array": name}
+        return {"$class": _CLASSES[type(value).__name__].__name__, **vars(value)}
+
+    header = json.dumps(message, default=encode)
+    draft = path.with_name("draft-" + path.name)
+    np.savez(draft, header=header, **arrays)
+    draft.replace(path)
+
+
+def take_message(path: Path) -> Message:
+    """Read the file and delete it, so that a patient's voxels do not stay on disk."""
+    with np.load(path, allow_pickle=False) as file:
+
+        def decode(value: Message) -> Any:
+            if "$array" in value:
+                return file[value["$array"]]
+            return _CLASSES[value.pop("$class")](**value) if "$class" in value else value
+
+        message = json.loads(str(file["header"]), object_hook=decode)
+    path.unlink()
+    return message
