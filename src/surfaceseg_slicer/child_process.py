@@ -103,7 +103,7 @@ class Task:
         """A record that either side wrote; empty if there is none."""
         try:
             return json.loads((self.folder / f"{name}.json").read_bytes())
-        except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
+        except (OSError, ValueError):  # a power cut can leave an empty file
             return {}
 
     def write(self, name: str, record: dict[str, Any]) -> None:

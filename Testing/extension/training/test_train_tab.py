@@ -69,6 +69,11 @@ def checked(bench, ui):
     return [[ui.casesTable.item(row, column).text() for column in range(3)] for row in range(ui.casesTable.rowCount)]
 
 
+def blue_pixels(picture):
+    red, _, blue = np.asarray(picture, int).T
+    return np.count_nonzero(blue - red > 100)
+
+
 def start(bench, ui, dataset, organ):
     ui.folderEdit.currentPath = str(dataset)
     ui.organEdit.text = organ
@@ -129,14 +134,15 @@ def test_a_job_shows_progress_outlives_slicer_and_keeps_its_model_on_stop(
     assert "mean shape" in first.ui.recipeSummaryLabel.text
     start(bench, first.ui, dataset, "Slow")
     assert not first.ui.startButton.enabled
-    empty_plot = np.asarray(bench.grab(first.ui.plotLabel))
     bench.wait_until(lambda: first.ui.jobProgressBar.value == 40)
-    assert (np.asarray(bench.grab(first.ui.plotLabel)) != empty_plot).any()
+    assert blue_pixels(bench.grab(first.ui.plotLabel)) > 50
     first.cleanup()
 
     ui = open_tab().ui
     assert ui.jobStatusLabel.text == "Slow: Training, 3 min left"
-    assert "Step 4: validation Dice 0.900" in ui.jobLog.plainText and not announced
+    bench.click(ui.jobLogSection)
+    bench.wait_until(lambda: ui.jobLog.plainText.endswith("Step 4: validation Dice 0.900"))
+    assert not announced
     history = jobs.find_jobs(store, "surface")[0].history()
     assert [dice for _, dice in history.dice] == pytest.approx([0.6, 0.7, 0.8, 0.9])
     assert [loss for _, loss in history.loss] == pytest.approx(np.exp([-1, -2, -3, -4]))
@@ -144,6 +150,8 @@ def test_a_job_shows_progress_outlives_slicer_and_keeps_its_model_on_stop(
     bench.wait_until(lambda: announced)
     assert announced == ["user/slow-ct"] and not ui.stopButton.enabled
     assert "Stopped early" in ui.jobStatusLabel.text and "0.88" in ui.jobStatusLabel.text
+    ui.folderEdit.currentPath, ui.organEdit.text = str(dataset), "Next"  # with the cases folded away
+    bench.wait_until(lambda: ui.startButton.enabled)
     info = store.entries()[-1].info
     assert info.labels == (1, 2)
     assert info.training == {"dataset": str(dataset), "minutes": 7, "recipe": "zhou-mean-shape", "device": "cpu"}
@@ -175,7 +183,7 @@ def test_a_half_written_report_waits_for_its_end(tmp_path):
     job, line = jobs.Job(tmp_path), '{"minutes": 1, "loss": 2, "validation_dice": null}\n'
     job.reports_file.write_text(line + line[:20])
     assert job.history().loss == [(1, 2)]
-    job.reports_file.write_text(line + line)
+    job.reports_file.write_text(line + line + "\0\0\n")
     assert job.history().loss == [(1, 2), (1, 2)]
 
 
@@ -186,7 +194,7 @@ def test_the_real_trainer_makes_a_model_that_can_be_exported_and_imported(
     ui.minutesSpinBox.value = 0.1
     start(bench, ui, dataset, "Spleen")
     bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
-    assert announced == ["user/spleen"], ui.jobLog.plainText
+    assert announced == ["user/spleen"], ui.jobStatusLabel.text
     history = jobs.find_jobs(store, "surface")[0].history()
     assert history.loss and history.dice and "Dice on cases set aside" in ui.jobStatusLabel.text
 

@@ -30,6 +30,8 @@ def failure(task: Task) -> str:
     outcome = task.read("outcome")
     if outcome:
         return outcome.get("error", "")
+    if "Traceback" in (log := task.log()):
+        return log.splitlines()[-1]
     return _("The process ended unexpectedly: it was killed, ran out of memory, or the computer was shut down.")
 
 
@@ -43,12 +45,11 @@ class CaseList:
         self._check: Task | None = None
         self._abandoned: list[Task] = []
         self._shown_segmentation = ""  # node ID
-        self.obstacle = _("To start, choose a folder of cases.")
+        self.obstacle = ""
 
         ui.folderEdit.filters = ctk.ctkPathLineEdit.Dirs
         ui.folderEdit.settingKey = "SurfaceSeg/TrainingFolder"
         ui.labelsCombo.addItem(_("All labels"))
-        ui.casesTable.setColumnWidth(0, 110)
         ui.casesTable.setColumnWidth(1, 55)
         ui.showCaseButton.enabled = False
         ui.folderEdit.connect("currentPathChanged(QString)", self.recheck)
@@ -57,8 +58,6 @@ class CaseList:
         ui.casesTable.connect("itemSelectionChanged()", self._update_show_button)
         ui.casesTable.connect("cellDoubleClicked(int,int)", self._show_case)
         ui.showCaseButton.connect("clicked()", self._show_case)
-        if self.folder:  # remembered from last time
-            self._due = 0.0
 
     @property
     def folder(self) -> Path | None:
@@ -78,11 +77,16 @@ class CaseList:
 
     def recheck(self) -> None:
         self._abandon()
-        self._due = time.monotonic() + _TYPING_SECONDS
-        self._show([], _("Reading the cases..."), _("To start, wait until the cases have been checked."))
+        if self.folder is None:
+            self._due = None
+            layout = _("The folder needs images/ and labels/, with each case under the same name in both.")
+            self._show([], layout, _("To start, choose a folder of cases."))
+        else:
+            self._due = time.monotonic() + _TYPING_SECONDS
+            self._show([], _("Reading the cases..."), _("To start, wait until the cases have been checked."))
 
     def poll(self) -> None:
-        if self._due is not None and time.monotonic() >= self._due and self._ui.folderEdit.visible:
+        if self._due is not None and time.monotonic() >= self._due and self._ui.casesSection.visible:
             self._due = None
             self._begin()
         if self._check is not None and not self._check.running:
@@ -102,9 +106,6 @@ class CaseList:
             self._check = None
 
     def _begin(self) -> None:
-        if self.folder is None:
-            self._show([], "", _("To start, choose a folder of cases."))
-            return
         try:
             request = {"dataset": str(self.folder), "labels": self.labels}
             task = scratch_task()
@@ -140,6 +141,7 @@ class CaseList:
         table.rowCount = 0
         self._cases = cases
         table.rowCount = len(cases)
+        table.setColumnWidth(0, min(max([70, *(8 * len(case["name"]) + 10 for case in cases)]), 180))
         for row, case in enumerate(cases):
             cells = (case["name"], " ".join(map(str, case["label_values"])), " ".join(case["problems"]) or _("OK"))
             for column, text in enumerate(cells):

@@ -25,14 +25,8 @@ class JobView:
             self._update(job)
 
     def poll(self) -> None:
-        if self._job is not None and self._ui.jobView.visible and (self._job.running or self._outdated(self._job)):
+        if self._job is not None and self._ui.jobView.visible:
             self._update(self._job)
-
-    def _outdated(self, job: Job) -> bool:
-        return self._drawn != self._plot_state(job)
-
-    def _plot_state(self, job: Job) -> object:
-        return job.history().latest, self._ui.plotLabel.width
 
     def _update(self, job: Job) -> None:
         ui, settings, running = self._ui, job.read("request"), job.running
@@ -43,8 +37,9 @@ class JobView:
         ui.jobProgressBar.maximum = 100 if history.latest else 0  # 0 makes it a busy indicator
         ui.jobProgressBar.value = round(100 * history.latest.get("fraction", 0))
         show_log(ui.jobLog, job.log())
-        if self._outdated(job):
-            self._drawn = self._plot_state(job)
+        state = history.latest, ui.plotLabel.width
+        if state != self._drawn:
+            self._drawn = state
             ink = ui.plotLabel.palette.color(qt.QPalette.Active, qt.QPalette.WindowText)
             ui.plotLabel.setPixmap(draw_history(history, settings.get("minutes", 1), max(ui.plotLabel.width, 200), ink))
 

@@ -52,7 +52,10 @@ class Job(Task):
                 lines = file.read().split(b"\n")[:-1]  # the last one may be half written
             for line in lines:
                 self._offset += len(line) + 1
-                report = self._history.latest = json.loads(line)
+                try:
+                    report = self._history.latest = json.loads(line)
+                except ValueError:  # a hole left by a power cut
+                    continue
                 for curve, key in ((self._history.loss, "loss"), (self._history.dice, "validation_dice")):
                     if report[key] is not None:
                         curve.append((report["minutes"], report[key]))

@@ -48,7 +48,7 @@ class TrainTab:
         ui.exportButton.connect("clicked()", self._export)
         ui.modelFilesLabel.text = _("Your models are kept in {folder}").format(folder=store.folder)
         self._open()
-        self._update_controls()
+        self._cases.recheck()  # the folder may be remembered from last time
 
         # The owner hears of models only from here, so never before it has finished its own set-up.
         self._timer = qt.QTimer(self.widget)
@@ -71,6 +71,8 @@ class TrainTab:
             jobs = find_jobs(self._store, self._method)
             self._watched = [job for job in jobs if job.running or job.model_file.exists()]
             self._job_view.show(next(reversed(self._watched or jobs), None))
+            self.ui.casesSection.collapsed = bool(self._watched)
+            self._update_controls()
 
     def _poll(self) -> None:
         if not self._recipes:
@@ -126,6 +128,7 @@ class TrainTab:
             return
         ui.folderEdit.addCurrentPathToHistory()
         self._watched.append(job)
+        ui.casesSection.collapsed = True  # so that the progress is in view on a laptop's screen
         self._job_view.show(job)
         self._update_controls()
 
