@@ -110,7 +110,8 @@ def test_failures_name_their_cause_and_change_nothing(bench, site, open_panel, t
     site.wheel("alpha", "2.0", ["numpy>=3"])
     install_from_folder(bench, panel, site.wheels)
     assert "Slicer's own packages" in panel.ui.installStatusLabel.text
-    assert "numpy>=3" in panel.ui.installLog.plainText
+    bench.click(panel.ui.installDetailsButton)
+    bench.wait_until(lambda: "numpy>=3" in panel.ui.installLog.plainText)
     assert site.versions() == {"numpy": "2.0"} and not ready
 
 
@@ -160,14 +161,26 @@ def test_torch_comes_through_the_pytorch_extension_which_is_fetched(bench, site,
     assert manager.interactive and "PyTorchUtils" not in sys.modules and not bench.dialogs.shown
 
 
-def test_a_running_install_is_found_again_and_can_be_cancelled(bench, site, needs_torch, open_panel):
+def load_pytorch_extension(site, pip_wrapper):
     import slicer
 
-    (site.packages / "slow_pip.py").write_text("import time; print('Downloading torch (2 GB)'); time.sleep(60)")
+    (site.packages / "pip_wrapper.py").write_text(pip_wrapper)
     (site.packages / "PyTorchUtils.py").write_text(
-        PYTORCH_UTILS.replace('pip_install("wrapper>=1")', '_executePythonModule("slow_pip", [])')
+        PYTORCH_UTILS.replace('pip_install("wrapper>=1")', '_executePythonModule("pip_wrapper", [])')
     )
     slicer.modules.pytorchutils = SimpleNamespace(path=str(site.packages / "PyTorchUtils.py"))
+
+
+def test_a_failed_download_is_reported_even_if_the_wrapper_exits_cleanly(bench, site, needs_torch, open_panel):
+    load_pytorch_extension(site, "print('WARNING: Retrying (Retry(total=0))\\nERROR: No matching distribution found')")
+    panel, ready = open_panel()
+    bench.click(panel.ui.installButton)
+    bench.wait_until(lambda: panel.ui.installButton.visible)
+    assert "check the network" in panel.ui.installStatusLabel.text and not ready
+
+
+def test_a_running_install_is_found_again_and_can_be_cancelled(bench, site, needs_torch, open_panel):
+    load_pytorch_extension(site, "import time; print('Downloading torch (2 GB)'); time.sleep(60)")
     first, _ = open_panel()
     bench.click(first.ui.installButton)
     first.cleanup()

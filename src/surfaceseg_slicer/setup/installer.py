@@ -66,8 +66,9 @@ def _run(task: Task, module: str, arguments: list[str]) -> None:
     importlib.invalidate_caches()
     if task.stop_requested:
         raise SurfaceSegError("The installation was cancelled.")
-    if failed:
-        raise SurfaceSegError(_cause(task.log().rpartition(f"> {module} ")[2]))
+    output = task.log().rpartition(f"> {module} ")[2]
+    if failed or ("ERROR: " in output and "Successfully installed" not in output):  # a wrapper may drop pip's status
+        raise SurfaceSegError(_cause(output))
 
 
 def _cause(output: str) -> str:

@@ -127,7 +127,7 @@ class SetupPanel:
 
 def show_log(view: "qt.QPlainTextEdit", log: str) -> None:
     """Put a log in a text box, which follows its end unless the user has scrolled up."""
-    if view.plainText != log:
+    if view.visible and view.plainText != log:  # a hidden box does not know yet how far it can scroll
         bar = view.verticalScrollBar()
         position, following = bar.value, bar.value == bar.maximum
         view.plainText = log
