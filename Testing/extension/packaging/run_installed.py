@@ -1,0 +1,22 @@
+"""`run_installed.py MODULE_FILE SCRATCH` starts a module as Slicer would, and runs its self-test."""
+
+import sys
+from pathlib import Path
+
+# Only the copy under test may be found, not the one that pip installed for development.
+sys.path[:] = [str(Path(__file__).parents[2]), *(p for p in sys.path if not (Path(p) / "surfaceseg").exists())]
+
+import slicer  # noqa: E402
+from slicer_bench.application import running  # noqa: E402
+
+module = Path(sys.argv[1])
+with running(sys.argv[2]) as bench:
+    before = set(sys.modules)
+    bench.load_module(module)
+    heavy = {"torch", "scipy", "safetensors", "nibabel", "pyacvd", "pyvista", "SimpleITK"} & (set(sys.modules) - before)
+    assert not heavy, f"Imported at start-up: {heavy}"
+    bench.open_module(module.stem)
+    slicer.selfTests[module.stem]()
+    assert "torch" not in sys.modules
+    for name in ("surfaceseg", "surfaceseg_slicer"):
+        print(Path(sys.modules[name].__file__).parents[1])
