@@ -1,6 +1,7 @@
 import errno
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,6 +46,33 @@ def test_slicer_puts_a_mesh_on_the_organ_even_if_told_to_assume_ras(tmp_path, su
     np.testing.assert_allclose(points[faces], MESH.points[expected], atol=1e-4)
     if suffix != ".stl":
         np.testing.assert_array_equal(faces, expected)
+
+
+@pytest.mark.parametrize("numbering", ["radial", "conformal", ""])
+def test_every_mesh_file_says_which_numbering_it_follows(tmp_path, numbering):
+    paths = [tmp_path / f"a{suffix}" for suffix in (".vtp", ".stl", ".vtk", ".obj", ".ply")]
+    save_surface(paths, replace(MESH, numbering=numbering), IMAGE, KIDNEY)
+    fields = load(paths[0], "vtkMRMLModelNode", slicer.vtkMRMLModelStorageNode()).GetPolyData().GetFieldData()
+    assert fields.GetAbstractArray("NUMBERING").GetValue(0) == (numbering or "none")
+    assert b"NUMBERING=none" in paths[1].read_bytes()[:80]
+    for path in paths[2:]:
+        assert f"NUMBERING={numbering or 'none'}\n" in path.read_text()[:120]
+
+
+@pytest.mark.parametrize("suffix", [".vtp", ".vtk"])
+def test_slicer_reads_each_vertex_with_its_uncertainty(tmp_path, suffix):
+    uncertainty = np.linspace(0.2, 3, len(MESH.points))
+    save_surface([tmp_path / f"a{suffix}"], MESH, IMAGE, KIDNEY, uncertainty)
+    surface = load(tmp_path / f"a{suffix}", "vtkMRMLModelNode", slicer.vtkMRMLModelStorageNode()).GetPolyData()
+    np.testing.assert_allclose(vtk_to_numpy(surface.GetPointData().GetArray("Uncertainty_mm")), uncertainty, atol=1e-4)
+
+
+def test_a_note_follows_the_title_of_the_picture(tmp_path):
+    save_surface([tmp_path / "noted.png"], MESH, IMAGE, KIDNEY, note="cut by the image's edge")
+    plain, noted = (np.asarray(Image.open(path)) for path in (saved(tmp_path / "a.png"), tmp_path / "noted.png"))
+    rows, columns = np.nonzero((plain != noted).any(axis=2))
+    assert rows.max() < TITLE
+    assert 200 < columns.min() < columns.max() - 200
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".seg.nrrd"])

@@ -23,7 +23,7 @@ _VIEWS = {
 }
 
 
-def draw_slices(mesh: QuadMesh, image: Volume, structure: Structure) -> Image.Image:
+def draw_slices(mesh: QuadMesh, image: Volume, structure: Structure, note: str = "") -> Image.Image:
     """Axial, coronal and sagittal slices at one scale, along the scan's own axes so that thick slices stay sharp."""
     left, _, right = np.linalg.svd(image.affine[:3, :3] / image.spacing)
     axes = Box(np.zeros(3), np.ones(3), left @ right).axes
@@ -39,7 +39,7 @@ def draw_slices(mesh: QuadMesh, image: Volume, structure: Structure) -> Image.Im
     # Pillow's own font has only the plain Latin letters.
     name = unicodedata.normalize("NFKD", structure.name.replace("ß", "ss")).encode("ascii", "ignore").decode()
     name = " ".join(name.split())[:80] or "Volume"
-    _write(picture, (12, TITLE / 2), f"{name}: {mesh.volume_ml:.1f} mL", "lm", size=26)
+    _write(picture, (12, TITLE / 2), f"{name}: {mesh.volume_ml:.1f} mL" + (note and f", {note}"), "lm", size=26)
     color = tuple(round(255 * value / max(*structure.color, 1e-6)) for value in structure.color)  # at full brightness
     for index, (view, frame, values) in enumerate(zip(_VIEWS, frames, slices, strict=True)):
         grey = np.nan_to_num((values - low) / (high - low)).clip(0, 1)
