@@ -33,7 +33,7 @@ def radii(case: Case, directions: np.ndarray) -> np.ndarray:
 
 
 def main(dataset: Path) -> None:
-    cases = read_cases(dataset, None, Watch(np.inf))
+    cases = read_cases(dataset, None, Watch(1e6))
     affine = np.diag([*SPACING_MM, 1.0])
     affine[:3, 3] = -SPACING_MM * (SHAPE - 1) / 2
     points = transform(affine, np.indices(SHAPE).reshape(3, -1).T)

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from surfaceseg import Volume
-from surfaceseg.geometry.columns import Columns, boundary_logits, expected_positions, true_positions
+from surfaceseg import QuadMesh, Volume
+from surfaceseg.geometry.columns import boundary_logits, expected_positions, flow_columns, true_positions
 from surfaceseg.geometry.cube_sphere import cube_sphere
+from surfaceseg.geometry.mesh import triangulate
 from surfaceseg.geometry.sampling import Sampler
+from surfaceseg.geometry.triangles import unit, vertex_area_vectors
+from surfaceseg.geometry.validity import is_valid
 
 CPU = torch.device("cpu")
 SHEARED = np.array([[0, -0.9, 0.3, 20], [1.1, 0, 0, -25], [0.2, 0, 1.4, -30], [0, 0, 0, 1]])
@@ -37,9 +40,25 @@ def test_stray_values_that_are_not_finite_read_as_the_darkest_and_stay_in_the_us
 
 def test_ground_truth_along_columns_finds_a_balls_radius():
     ball = Sampler(volume_of(lambda p: (0.5 + (13 - np.linalg.norm(p, axis=-1)) / 6).clip(0, 1)), CPU)
-    directions = torch.tensor(cube_sphere(2).points[None]).float()
-    columns = Columns(torch.zeros(1, 3), directions, torch.full((1, 98), 11.0), torch.full((1, 98), 0.8), 16)
-    np.testing.assert_allclose(columns.radii(true_positions(ball(columns.points())[0])), 13, atol=0.06)
+    columns = flow_columns(11 * torch.tensor(cube_sphere(3).points[None]).float(), 3, torch.tensor([0.5]), 16)
+    np.testing.assert_allclose(columns.at(true_positions(ball(columns.points)[0])).norm(dim=-1), 13, atol=0.06)
+
+
+def test_columns_on_a_large_ball_are_its_radii_with_the_step_asked_for():
+    normals = torch.tensor(cube_sphere(4).points[None]).float()
+    points = flow_columns(500 + 30 * normals, 4, torch.tensor([0.625]), 24).points - 500
+    expected = (30 + 0.625 * (torch.arange(24) - 11.5))[:, None] * normals[:, :, None]
+    np.testing.assert_allclose(points, expected, atol=0.25)
+
+
+def test_columns_in_a_flat_bent_shape_do_not_cross_where_its_normals_do():
+    sphere = cube_sphere(4)
+    surface = sphere.points * (30, 20, 5)
+    surface[:, 2] += surface[:, 0] ** 2 / 50
+    normals = unit(vertex_area_vectors(surface, triangulate(sphere.quads)))
+    assert not is_valid(QuadMesh(surface - 6 * normals, sphere.quads))
+    layers = flow_columns(torch.tensor(surface[None]).float(), 4, torch.tensor([0.6]), 24).points[0].transpose(0, 1)
+    assert all(is_valid(QuadMesh(layer.numpy(), sphere.quads)) for layer in layers)
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,9 @@ def test_moving_the_image_and_its_box_together_moves_the_mesh(model):
     move[:3] = np.c_[Rotation.from_euler("xz", (20, -25), degrees=True).as_matrix(), (300, -200, 900)]
     box = ss.Box(move[:3] @ [*BOX.center, 1], BOX.size, move[:3, :3])
     moved, plain = model.segment(ss.Volume(IMAGE.array, move @ IMAGE.affine), box), model.segment(IMAGE, BOX)
-    for name in ("mesh", "presegmentation"):
-        expected = getattr(plain, name).points @ move[:3, :3].T + move[:3, 3]
-        np.testing.assert_allclose(getattr(moved, name).points, expected, atol=0.02)
+    # The finished mesh is numbered by the patient's axes, so compare the surface before that.
+    for ours, theirs in ((moved.fit.surface, plain.fit.surface), (moved.presegmentation, plain.presegmentation)):
+        np.testing.assert_allclose(ours.points, theirs.points @ move[:3, :3].T + move[:3, 3], atol=0.02)
 
 
 def test_a_vertex_is_the_same_place_in_every_patient(model):

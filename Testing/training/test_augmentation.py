@@ -1,22 +1,22 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import egg
+from phantoms import egg_case
 from scipy.ndimage import binary_dilation, binary_erosion
 
+from surfaceseg.surface.settings import Settings
 from surfaceseg.surface.voxel_net import cell_centres
 from surfaceseg.training.augmentation import AugmentedBatch, DeviceCase
-from surfaceseg.training.held_cases import Case
 
 
 @pytest.fixture(scope="module")
 def cases():
-    return [DeviceCase(Case(str(seed), "", *egg(seed)), torch.device("cpu")) for seed in range(4)]
+    return [DeviceCase(egg_case(seed), None, torch.device("cpu")) for seed in range(4)]
 
 
 def batch_of(cases, seed, mirror=True):
     torch.manual_seed(seed)
-    return AugmentedBatch(cases, 42, mirror, 1.0, np.random.default_rng(seed))
+    return AugmentedBatch(cases, Settings(organ_mm=(42, 42, 42), mirror=mirror), 1.0, np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("seed", range(3))

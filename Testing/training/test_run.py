@@ -3,36 +3,40 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 import torch
-from phantoms import egg, egg_dataset
+from crossings import crossing_triangles
+from phantoms import bean, egg, egg_dataset
 
 import surfaceseg as ss
 from surfaceseg.files.model_file import ModelInfo
 from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.geometry.metrics import score
+from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.validity import is_valid
 from surfaceseg.structure import Structure
 from surfaceseg.surface.settings import RECIPES
-from surfaceseg.training.evaluation import mean_scores, score_case
+from surfaceseg.training.evaluation import SimulatedUser, mean_scores
+from surfaceseg.training.fitting import Job, fit
 from surfaceseg.training.held_cases import Case
 from surfaceseg.training.loop import Watch
 from surfaceseg.training.planning import plan
-from surfaceseg.training.run import fit
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
+SMALL = {"voxel_widths": (8, 16), "voxel_depths": (1, 1), "column_widths": (8, 16)}
 
 
-def fitted(path, recipe, steps, device="cpu", **changes):
-    cases = [Case(str(seed), "", *egg(seed)) for seed in range(3)]
+def fitted(path, recipe, steps, device="cpu", organ=egg, **changes):
+    cases = [Case(str(seed), str(seed), "", *organ(seed)) for seed in range(3)]
     settings, shape = plan(RECIPES[recipe].settings, cases)
     info = ModelInfo("surface", Structure("Egg"), "", (), asdict(replace(settings, **changes)))
-    fit(info, shape, recipe, cases, [], path, torch.device(device), Watch(1e6), steps)
+    fit(Job(info, shape, recipe, cases, []), path, torch.device(device), Watch(1e6), steps=steps)
     return ss.load_model(path, device)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_few_steps_learn_an_easy_organ_from_both_prompts(tmp_path, device):
-    model = fitted(tmp_path / "egg.safetensors", "default", 50, device, voxel_widths=(8, 16), voxel_depths=(1, 1))
+    model = fitted(tmp_path / "egg.safetensors", "default", 80, device, **SMALL)
     # The boxes are so bad that the presegmentation alone cannot pass.
-    scores = mean_scores(score_case(model, "unseen", *egg(9), draws=3, box_error_mm=4))
+    scores = mean_scores(SimulatedUser(draws=3, box_error_mm=4).scores(model, "unseen", *egg(9)))
     assert scores["box"]["dice"] > 0.92 and scores["point"]["dice"] > 0.9
     assert not np.allclose(model.network.crf.log_values.exp().detach().cpu(), RECIPES["default"].crf, rtol=1e-3)
 
@@ -53,6 +57,46 @@ def test_a_papers_recipe_trains_and_takes_only_its_own_prompt(tmp_path, recipe, 
         assert size.mean() == pytest.approx(box.size.mean(), abs=0.3)
     with pytest.raises(ss.SurfaceSegError, match="This model takes a"):
         model.segment(image, other)
+
+
+def test_a_bent_organ_is_learned_through_its_mask_and_takes_pins(tmp_path):
+    model = fitted(tmp_path / "bean.safetensors", "default", 70, organ=bean, **SMALL)
+    image, label = bean(9)
+    result = model.segment(image, label_bounds(label))
+    assert score(rasterize(result.mesh, label), label).dice > 0.88
+    pinned = result.pin(result.mesh.points[result.mesh.points[:, 2].argmax()] + (0, 0, 4))
+    assert pinned.pins_met.all() and pinned.mesh.numbering == result.mesh.numbering == "conformal"
+    noise = ss.Volume(np.random.default_rng(0).normal(size=image.array.shape), image.affine)
+    for mesh in (result.mesh, pinned.mesh, model.segment(noise, label_bounds(label)).mesh):
+        assert mesh.volume_ml > 0 and not crossing_triangles(mesh).any()
+
+
+def test_a_ct_model_reads_hounsfield_units_whatever_else_is_in_the_box(tmp_path):
+    def ct(seed):
+        image, label = egg(seed)
+        return ss.Volume(image.array * 0.75 - 175, image.affine), label  # 50 HU in fat
+
+    model = fitted(tmp_path / "ct.safetensors", "default", 60, organ=ct, **SMALL)
+    (image, label), box = ct(9), label_bounds(ct(9)[1])
+    meshes = []
+    for bone in (1000, 3000):
+        image.array[:16] = bone
+        meshes.append(model.segment(image, box).mesh)
+    np.testing.assert_array_equal(meshes[0].points, meshes[1].points)
+    assert score(rasterize(meshes[0], label), label).dice > 0.9
+
+
+def test_the_spleen_recipe_starts_from_an_active_contour(tmp_path):
+    model = fitted(tmp_path / "bean.safetensors", "zhou-spleen", 10, organ=bean, column_level=3)
+    image, label = bean(9)
+    result = model.segment(image, label_bounds(label))
+    assert score(rasterize(result.presegmentation, label), label).dice > 0.7 and is_valid(result.mesh)
+
+
+def test_cross_validation_trains_on_every_case_and_scores_every_case(tmp_path):
+    info = ss.train(egg_dataset(tmp_path / "cases"), tmp_path / "egg.safetensors", minutes=0.01, folds=2)
+    assert info.training["cases"] == info.training["validation_cases"] == 4
+    assert info.scores["box"]["dice_margin"] > 0 and info.calibration["uncertainty_scale"] != 1
 
 
 def test_training_from_a_folder_reports_scores_and_keeps_no_name(tmp_path):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from surfaceseg.geometry.prompts import Point as Point
     from surfaceseg.geometry.volume import Volume as Volume
     from surfaceseg.models import load_model as load_model
+    from surfaceseg.shapes import quad_mesh as quad_mesh
     from surfaceseg.training.evaluation import evaluate as evaluate
     from surfaceseg.training.run import train as train
 
@@ -28,6 +29,7 @@ _HOMES = {
     "Volume": "geometry.volume",
     "evaluate": "training.evaluation",
     "load_model": "models",
+    "quad_mesh": "shapes",
     "read_prompt": "files.markups",
     "read_volume": "files.images",
     "train": "training.run",

@@ -13,7 +13,7 @@ _SPACING_MM = np.array([0.7, 0.7, 3.0])
 
 
 def make_phantom(seed: int = 0) -> tuple[Volume, Volume]:
-    """An axial T2-like image and its true 0/1 label: the population's average prostate, warped at random, with noise."""
+    """An axial T2-like image and its true 0/1 label: the average prostate, warped at random, with noise."""
     rng = np.random.default_rng(seed)
     steps = _SPACING_MM * (-1, -1, 1)  # stored as scanners do, towards left and posterior
     affine = np.diag([*steps, 1.0])

@@ -13,6 +13,7 @@ def describe(parser: ArgumentParser) -> None:
     prompts = parser.add_argument_group("cases and prompts", argument_default=SUPPRESS)
     prompts.add_argument("--split", help="only the cases with this split in cases.csv, such as val")
     prompts.add_argument("--draws", type=int, metavar="N", help="prompts of each kind for each case (default: 1)")
+    prompts.add_argument("--pins", type=int, metavar="N", help="corrections, each at the worst place (default: 0)")
     prompts.add_argument("--seed", type=int, help="(default: 0)")
     prompts.add_argument("--box-error", dest="box_error_mm", type=float, metavar="MM", help="on each face (default: 2)")
     prompts.add_argument(
@@ -29,7 +30,7 @@ def run(options: Namespace) -> None:
         raise SurfaceSegError(f"The scores must go to a .csv file other than the data set's cases.csv, not '{output}'.")
     given = {
         name: getattr(options, name)
-        for name in ("split", "draws", "seed", "box_error_mm", "point_error_mm")
+        for name in ("split", "draws", "pins", "seed", "box_error_mm", "point_error_mm")
         if name in options
     }
     rows = evaluate(options.dataset, open_model(options), labels=options.labels, **given)

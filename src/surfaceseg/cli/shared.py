@@ -48,8 +48,14 @@ def open_model(options: Namespace) -> "SurfaceModel":
 
 
 def score_table(scores: dict[str, dict[str, float]]) -> str:
-    """Mean scores by kind of prompt."""
-    lines = ["prompt" + "".join(f"{title:>10}" for title, _ in _COLUMNS.values())]
+    """Mean scores by kind of prompt, with their 95 % confidence intervals."""
+
+    def cell(means: dict[str, float], key: str, digits: int) -> str:
+        return " +- ".join(f"{means[name]:.{digits}f}" for name in (key, f"{key}_margin") if name in means)
+
+    lines = ["prompt" + "".join(f"{title:>17}" for title, _ in _COLUMNS.values())]
     for prompt, means in scores.items():
-        lines.append(f"{prompt:<6}" + "".join(f"{means[key]:>10.{digits}f}" for key, (_, digits) in _COLUMNS.items()))
+        lines.append(
+            f"{prompt:<6}" + "".join(f"{cell(means, key, digits):>17}" for key, (_, digits) in _COLUMNS.items())
+        )
     return "\n".join(lines)

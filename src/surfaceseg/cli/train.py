@@ -17,10 +17,11 @@ def describe(parser: ArgumentParser) -> None:
     parser.add_argument("--method", choices=["surface"], default="surface")
     parser.add_argument("--minutes", type=float, default=5.0, metavar="N", help="for the whole command (default: 5)")
     parser.add_argument(
-        "--recipe", default="default", metavar="NAME", help="default, zhou-ellipsoid or zhou-mean-shape"
+        "--recipe", default="default", metavar="NAME", help="default, zhou-ellipsoid, zhou-mean-shape or zhou-spleen"
     )
     parser.add_argument("--name", help="the organ's name in results (default: the model file's name)")
     parser.add_argument("--sequence", default="", help='the kind of image, such as "T2 MRI"')
+    parser.add_argument("--folds", type=int, metavar="K", help="train on every case, and score by cross-validation")
     parser.add_argument("--seed", type=int, default=0)
     add_device(parser)
 
@@ -39,21 +40,19 @@ def run(options: Namespace) -> None:
         if bar is None and progress.step == 0:
             return  # bad input is found before the first step, and its message should stand alone
         if bar is None:
-            layout = "{desc} {percentage:3.0f}%|{bar}|{postfix}"
-            bar = tqdm(
-                desc="Training", total=1, bar_format=layout, miniters=0, mininterval=0.2 if sys.stderr.isatty() else 10
-            )
+            layout = "Training {percentage:3.0f}%|{bar}| {desc}"
+            bar = tqdm(total=1, bar_format=layout, miniters=0, mininterval=0.2 if sys.stderr.isatty() else 10)
             signal.signal(signal.SIGINT, lambda *_: stop.set())  # from here on, Ctrl+C keeps the best model so far
         for name, value in (("loss", progress.loss), ("Dice", progress.validation_dice)):
             if value is not None:
                 figures[name] = f"{name} {value:.3f}"
-        bar.set_postfix_str(
+        bar.set_description_str(
             ", ".join([f"{tqdm.format_interval(progress.seconds_left)} left", *figures.values()]), False
         )
         bar.update(progress.fraction - bar.n)
 
     on_interrupt = signal.getsignal(signal.SIGINT)
-    passed = ("method", "labels", "minutes", "recipe", "device", "name", "sequence", "seed", "started")
+    passed = ("method", "labels", "minutes", "recipe", "device", "name", "sequence", "folds", "seed", "started")
     try:
         settings = {name: getattr(options, name) for name in passed}
         info = train(options.dataset, options.output, on_progress=show, should_stop=stop.is_set, **settings)
@@ -64,6 +63,6 @@ def run(options: Namespace) -> None:
     facts = info.training
     print(f"Wrote {options.output}: {facts['steps']} steps on {facts['cases']} cases ({facts['device']}).")
     if info.scores:
-        print(f"Mean scores on the {facts['validation_cases']} set aside:\n{score_table(info.scores)}")
+        print(f"Mean scores on {facts['validation_cases']} held-out cases:\n{score_table(info.scores)}")
     else:
         print("No case was set aside, so the model has no scores.")

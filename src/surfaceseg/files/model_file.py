@@ -30,6 +30,7 @@ class ModelInfo:
     settings: dict[str, Any]  # the method's own
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # on cases set aside, by prompt, then by metric
     training: dict[str, Any] = field(default_factory=dict)  # recipe, counts of cases and steps, seconds, device
+    calibration: dict[str, Any] = field(default_factory=dict)  # what is usual on the cases set aside
     credit: str = ""
 
 

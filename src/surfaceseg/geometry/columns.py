@@ -1,34 +1,82 @@
-"""Columns of samples that cross a surface from inside to outside."""
+"""Columns of samples that cross a surface from inside to outside, and cannot cross each other."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from surfaceseg.geometry.cube_sphere import cube_sphere
+
+_SOURCE_LEVEL = 3  # of the quads whose normals make the field
+_SAMPLES_PER_STRIDE = 4
+# The field's slope is at most 2 / (softness x slowest). A stride times that slope stays below 1, so a stride is
+# one-to-one and two columns never meet.
+_SOFTNESS = 3.0  # in strides
+_SLOWEST = 0.7  # a field weaker than this is not brought up to unit speed
+
 
 @dataclass(frozen=True)
 class Columns:
-    """Evenly spaced samples on rays from one centre.
+    points: Tensor  # (B, V, Z, 3) RAS mm
 
-    Rays cannot cross. So if a mesh's triangles all face away from the centre, every mesh with one vertex on each of
-    its rays is closed, outward-facing and free of self-intersection.
+    @property
+    def directions(self) -> Tensor:
+        """(B, V, 3) outward unit vectors at the columns' middles."""
+        middle = self.points.shape[2] // 2
+        return torch.nn.functional.normalize(self.points[:, :, middle] - self.points[:, :, middle - 1], dim=-1)
+
+    def at(self, positions: Tensor) -> Tensor:
+        """(B, V, 3) RAS mm at (B, V) fractional sample indices."""
+        last = self.points.shape[2] - 1
+        positions = positions.clamp(0, last)[..., None, None]
+        below = positions.long().clamp(max=last - 1)
+        inner, outer = (self.points.take_along_dim(index, dim=2) for index in (below, below + 1))
+        return (inner + (outer - inner) * (positions - below))[:, :, 0]
+
+
+def ray_columns(center: Tensor, surface: Tensor, multiples: Tensor) -> Columns:
+    """Rays from (B, 3) centres through (B, V, 3) vertices, sampled at (Z,) multiples of each vertex's distance."""
+    return Columns(center[:, None, None] + (surface - center[:, None])[:, :, None] * multiples[:, None])
+
+
+@cache
+def _source_quads(level: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        coarse = min(level, _SOURCE_LEVEL)
+        return torch.tensor(cube_sphere(level).coarser(coarse)[cube_sphere(coarse).quads], device=device)
+
+
+def flow_columns(surface: Tensor, level: int, step: Tensor, samples: int) -> Columns:
+    """Columns with their middles on the (B, V, 3) vertices of a cube-sphere mesh, and (B,) mm between samples.
+
+    They follow a smooth field, the distance-weighted mean of the surface's normals. So they leave the surface about
+    along its normal, bend where normals would meet, and come to rest in the middle of a thin part or a cleft.
     """
+    origin, stride = surface.mean(1, keepdim=True), _SAMPLES_PER_STRIDE * step[:, None, None]
+    start = (surface - origin) / stride
+    a, b, c, d = start[:, _source_quads(level, surface.device)].unbind(2)
+    sources, areas = (a + b + c + d) / 4, torch.linalg.cross(c - a, d - b)
+    charges = torch.cat([areas, areas.norm(dim=-1, keepdim=True)], dim=-1)
+    # |x - s|^2 + softness^2, as one matrix product.
+    constants = sources.square().sum(-1, keepdim=True) + _SOFTNESS**2
+    right = torch.cat([-2 * sources, torch.ones_like(constants), constants], dim=-1).mT
 
-    center: Tensor  # (B, 3) RAS mm
-    directions: Tensor  # (B, V, 3) unit vectors
-    middle: Tensor  # (B, V) mm from the centre to the column's middle
-    step: Tensor  # (B, V) mm between samples
-    samples: int
+    def velocity(x: Tensor) -> Tensor:
+        left = torch.cat([x, x.square().sum(-1, keepdim=True), torch.ones_like(x[..., :1])], dim=-1)
+        sums = torch.cat([(part @ right).pow_(-2) @ charges for part in left.split(512 if x.is_cpu else 8192, 1)], 1)
+        mean = sums[..., :3] / sums[..., 3:].clamp(min=1e-30)
+        return mean / mean.norm(dim=-1, keepdim=True).clamp(min=_SLOWEST)
 
-    def radii(self, positions: Tensor) -> Tensor:
-        """(B, V) fractional sample indices as mm from the centre."""
-        return self.middle + (positions - (self.samples - 1) / 2) * self.step
-
-    def points(self) -> Tensor:
-        """(B, V, Z, 3) RAS mm."""
-        offsets = torch.arange(self.samples, device=self.middle.device) - (self.samples - 1) / 2
-        radii = self.middle[..., None] + offsets * self.step[..., None]
-        return self.center[:, None, None] + radii[..., None] * self.directions[:, :, None]
+    strides = -(-samples // (2 * _SAMPLES_PER_STRIDE))
+    first = velocity(start)
+    knots = [start - first, start, start + first]
+    for _ in range(strides - 1):
+        knots = [knots[0] - velocity(knots[0]), *knots, knots[-1] + velocity(knots[-1])]
+    places = (torch.arange(samples, device=surface.device) - (samples - 1) / 2) / _SAMPLES_PER_STRIDE + strides
+    weights = (1 - (places[:, None] - torch.arange(len(knots), device=surface.device)).abs()).clamp(min=0)
+    between = (torch.stack(knots, dim=-1) @ weights.T).mT
+    return Columns(origin[:, None] + between * stride[:, None])
 
 
 def true_positions(label: Tensor) -> Tensor:

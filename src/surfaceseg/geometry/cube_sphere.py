@@ -44,6 +44,11 @@ class CubeSphere:
         normals = np.sign(self.points[self.faces].mean(axis=(1, 2)).round(6)).astype(int)
         return self._index(folded - over_edge * normals[:, None, None])
 
+    def coarser(self, level: int) -> np.ndarray:
+        """The indices of the vertices that `cube_sphere(level)` has too, in its order."""
+        coarse = cube_sphere(level)
+        return self._index(coarse.lattice * (self.n // coarse.n))
+
     def _index(self, cells: np.ndarray) -> np.ndarray:
         strides = (self.n + 1) ** np.array([2, 1, 0])
         return np.searchsorted(self.lattice @ strides, cells @ strides)
@@ -63,6 +68,16 @@ def split_faces(grid: np.ndarray) -> np.ndarray:
         halves = np.arange(2 * count - 1)
         grid = (grid.take(halves // 2, axis) + grid.take((halves + 1) // 2, axis)) / 2
     return grid
+
+
+def refine(values: np.ndarray, level: int) -> np.ndarray:
+    """Interpolate (V, ...) values at the vertices of `cube_sphere(level)` to those of a result's mesh."""
+    grid, fine = values[cube_sphere(level).faces], cube_sphere(MESH_LEVEL)
+    for _ in range(MESH_LEVEL - level):
+        grid = split_faces(grid)
+    refined = np.empty((len(fine.points), *values.shape[1:]))
+    refined[fine.faces] = grid
+    return refined
 
 
 @cache

@@ -67,6 +67,13 @@ def label_corners(label: Volume) -> np.ndarray:
     return label.to_world(np.argwhere((count > 0) & (count < 8)) - 0.5)
 
 
+def boundary_faces(label: Volume) -> np.ndarray:
+    """(N, 3) RAS centres of the faces between a voxel of the label and one that is not."""
+    label = trim(label)
+    inside = np.pad(label.array != 0, 1)
+    return label.to_world(np.vstack([np.argwhere(np.diff(inside, axis=a)) - 1 + np.eye(3)[a] / 2 for a in range(3)]))
+
+
 def label_bounds(label: Volume) -> Box:
     """The bounds of the voxels' outer corners along R, A and S."""
     return Box.around(label_corners(label))

@@ -22,6 +22,7 @@ class QuadMesh:
 
     points: np.ndarray  # (V, 3) RAS mm
     quads: np.ndarray  # (F, 4) indices into points
+    numbering: str = ""  # "radial" or "conformal" where vertex i follows from the shape alone; see `renumber`
 
     @property
     def triangles(self) -> np.ndarray:

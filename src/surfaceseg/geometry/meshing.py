@@ -42,7 +42,7 @@ def quad_mesh_of(field: Volume, level: float = 0.5) -> QuadMesh:
             size = np.maximum(np.abs(values), 1e-3 * np.abs(values[inside]).mean())
             points, triangles = contour(Volume(np.where(inside, size, -size), grid.affine))
             points = smooth(points, triangles, grid.spacing[0], float(np.median(field.spacing)))
-            mesh = mend(_quad_mesh_of_contour(points, triangles))
+            mesh = conformal_mesh(points, triangles)
         except SurfaceSegError:  # the blur parted the region, or a thread left no map
             continue
         if mesh is not None and np.count_nonzero(paste(rasterize(mesh, grid), grid).array != ball) <= most_missed:
@@ -86,14 +86,15 @@ def _blurred(ball: np.ndarray, cells: float) -> np.ndarray:
     return np.pad(values[2:-2, 2:-2, 2:-2], 2, constant_values=values.min())
 
 
-def _quad_mesh_of_contour(points: np.ndarray, triangles: np.ndarray) -> QuadMesh:
+def conformal_mesh(points: np.ndarray, triangles: np.ndarray) -> QuadMesh | None:
+    """The quad mesh of a fine surface of genus 0, or None if it cannot be made valid."""
     # The map is made for the shape stretched to be round: long and flat organs then need little distortion, their
     # tips and rims get more vertices, and differences of length, width and height do not shift the numbering.
     to_round = rounding_matrix(points, triangles)
     coarse, coarse_triangles = remesh(transform(to_round, points), triangles, min(_MAP_VERTICES, len(points) // 4))
     target = cube_sphere(MESH_LEVEL)
     places = pull_back(target.points, spherical_map(coarse, coarse_triangles), coarse, coarse_triangles)
-    return settle(QuadMesh(transform(np.linalg.inv(to_round), places), target.quads), points, triangles)
+    return mend(settle(QuadMesh(transform(np.linalg.inv(to_round), places), target.quads), points, triangles))
 
 
 def mend(mesh: QuadMesh) -> QuadMesh | None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from surfaceseg.geometry.labels import paste, surface_voxels, trim
+from surfaceseg.geometry.labels import boundary_faces, paste, surface_voxels, trim
+from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.volume import Volume
 
 
@@ -35,3 +36,24 @@ def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(N,) distances from (N, 3) points to the nearest target."""
     # The default tree is several times slower when the points lie far from a surface of targets.
     return KDTree(targets, leafsize=64, compact_nodes=False, balanced_tree=False).query(points)[0]
+
+
+def vertex_errors(points: np.ndarray, reference: Volume) -> np.ndarray:
+    """(N,) mm from (N, 3) points to the faces on the reference's boundary."""
+    centres = boundary_faces(reference)
+    faces = reference.to_index(centres[KDTree(centres).query(points, 6)[1]])
+    extent = np.where(np.abs(faces - faces.round()) < 0.25, 0.5, 0)  # a face lies between voxels along its normal
+    offsets = reference.to_index(points)[:, None] - faces
+    return np.asarray(
+        np.linalg.norm((offsets - offsets.clip(-extent, extent)) @ reference.affine[:3, :3].T, axis=-1).min(axis=1)
+    )
+
+
+def worst_place(mesh: QuadMesh, reference: Volume) -> np.ndarray:
+    """(3,) the point of the reference's boundary at the largest gap to the mesh, in either direction."""
+    boundary = boundary_faces(reference)
+    to_mesh = KDTree(mesh.points).query(boundary)[0]
+    to_boundary, nearest = KDTree(boundary).query(mesh.points)
+    return np.asarray(
+        boundary[to_mesh.argmax() if to_mesh.max() > to_boundary.max() else nearest[to_boundary.argmax()]]
+    )

@@ -59,7 +59,7 @@ class ColumnNet(nn.Module):
         self.register_buffer("copies", faces.ravel().bincount(), persistent=False)
 
     def forward(self, samples: Tensor, directions: Tensor) -> Tensor:
-        """(B, V, Z) surface logits from (B, V, Z, C) samples and the columns' (B, V, 3) directions in the box's axes."""
+        """(B, V, Z) surface logits from (B, V, Z, C) samples and (B, V, 3) directions in the box's axes."""
         batch, vertices, length, _ = samples.shape
         depth, rows = length // self.fold, self.faces.ravel()
         parts = [

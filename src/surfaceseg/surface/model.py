@@ -1,6 +1,6 @@
 """A trained surface model: prompt in, mesh out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +8,19 @@ import torch
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo, read_tensors
-from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere, split_faces
 from surfaceseg.geometry.mesh import QuadMesh
-from surfaceseg.geometry.prompts import Box, Prompt
+from surfaceseg.geometry.numbering import renumber
+from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.surface.confidence import Calibration, raw_uncertainty, warnings_for
+from surfaceseg.surface.evidence import Evidence, Fit
+from surfaceseg.surface.intensities import windowed
 from surfaceseg.surface.network import SurfaceNet
-from surfaceseg.surface.presegmentation import Frames, ellipsoid
+from surfaceseg.surface.presegmentation import ellipsoid
 from surfaceseg.surface.result import SurfaceResult
-from surfaceseg.surface.settings import Settings, needed_voxels
+from surfaceseg.surface.search import Search
+from surfaceseg.surface.settings import Settings, first_box, needed_voxels
 
 
 def stored_tensors(network: SurfaceNet) -> dict[str, np.ndarray]:
@@ -29,6 +33,7 @@ def read_network(path: Path, info: ModelInfo) -> SurfaceNet:
     tensors = {name: torch.from_numpy(array) for name, array in read_tensors(path).items()}
     try:
         network = SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
+        Calibration(**info.calibration)
         network.load_state_dict(tensors)
     except (TypeError, RuntimeError):
         raise SurfaceSegError(f"The model '{path}' is damaged: its weights do not fit its settings.") from None
@@ -45,41 +50,60 @@ class SurfaceModel:
 
     @property
     def device(self) -> torch.device:
-        return self.network.view_positions.device
+        return self.network.device
 
     @property
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
 
     @torch.inference_mode()
-    def segment(self, volume: Volume, prompt: Prompt) -> SurfaceResult:
-        """The organ at a point near its centre, or in a box that touches it on all sides."""
-        image = Sampler(needed_voxels(self.info, volume, prompt), self.device)
-        if image.voxels.min() == image.voxels.max():
-            raise SurfaceSegError("The image is blank around the prompt: every voxel there has the same value.")
-        if isinstance(prompt, Box):
-            box = prompt
-        else:
-            box = Box(prompt.center, np.array(self.network.settings.point_box_mm))
-            if self.network.voxel_net is not None:  # a click says nothing of the size, so take a wide look first
-                box = Box.around(self._surfaces(image, box, drawn=False, refine=False)[1].points)
-        presegmentation, mesh = self._surfaces(image, box, drawn=isinstance(prompt, Box), refine=True)
-        return SurfaceResult(mesh, presegmentation, volume, self.info.structure)
+    def segment(self, volume: Volume, prompt: Prompt | QuadMesh) -> SurfaceResult:
+        """The organ at a point near its centre, in a box that touches it on all sides, or near a rough mesh.
 
-    def _surfaces(self, image: Sampler, box: Box, drawn: bool, refine: bool) -> tuple[QuadMesh, QuadMesh]:
-        """The presegmentation in a box, and the surface found from it."""
-        settings = self.network.settings
-        frames = Frames.of(box, (1, -1) if settings.mirror else (1,), drawn, self.device)
-        stretches = self.network(image, frames, refine).cpu().numpy().astype(np.float64)
-        if not np.isfinite(stretches).all():
-            raise SurfaceSegError("The image's values or the box are too large to compute with.")
-        coarse, fine = cube_sphere(settings.column_level), cube_sphere(MESH_LEVEL)
-        grid = ((stretches[0] + stretches[1, coarse.mirror]) / 2 if settings.mirror else stretches[0])[coarse.faces]
-        for _ in range(MESH_LEVEL - settings.column_level):
-            grid = split_faces(grid)
-        stretch = np.empty((len(fine.points), 1))
-        stretch[fine.faces, 0] = grid
-        offsets = self.network.presegmentation(frames.size[:1])[0].cpu().numpy() @ box.axes.T
-        return QuadMesh(box.center + offsets, fine.quads.copy()), QuadMesh(
-            box.center + offsets * stretch, fine.quads.copy()
+        `quad_mesh` makes such a mesh from a mask or from any closed surface.
+        """
+        voxels, search = self._search(volume, prompt)
+        if isinstance(prompt, QuadMesh):
+            start = prompt
+            first = search.approach(start)
+        elif self.network.settings.presegmentation == "contour":
+            from surfaceseg.surface.active_contour import active_contour
+
+            start = first = active_contour(voxels, prompt, np.array(self.network.settings.organ_mm))
+        else:
+            start, first = search.start()
+        evidence = search.weigh(first)
+        return self._result(volume, prompt, start, search.follow(first, evidence), evidence)
+
+    @torch.inference_mode()
+    def refit(self, volume: Volume, mesh: QuadMesh) -> SurfaceResult:
+        """A result that keeps the shape of a mesh, such as that of a segment edited by hand, so that it takes pins."""
+        evidence = self._search(volume, mesh)[1].weigh(mesh)
+        return self._result(volume, mesh, mesh, mesh, replace(evidence, positions=evidence.positions - evidence.moves))
+
+    def _search(self, volume: Volume, prompt: Prompt | QuadMesh) -> tuple[Volume, Search]:
+        settings, voxels = self.network.settings, needed_voxels(self.info, volume, prompt)
+        image = Sampler(voxels, self.device)
+        if torch.equal(*image.voxels.aminmax()):
+            raise SurfaceSegError("The image is blank around the prompt: every voxel there has the same value.")
+        if settings.window is not None:
+            windowed(image.voxels, *settings.window)
+        search = Search(self.network, image, first_box(settings, prompt), drawn=isinstance(prompt, Box))
+        if isinstance(prompt, Point) and self.network.voxel_net is not None:  # that was a wide look, to find the size
+            search = Search(self.network, image, search.guessed_box(), drawn=False)
+        return voxels, search
+
+    def _result(
+        self, volume: Volume, prompt: Prompt | QuadMesh, start: QuadMesh, surface: QuadMesh, evidence: Evidence
+    ) -> SurfaceResult:
+        calibration = Calibration(**self.info.calibration)
+        fit = Fit(
+            surface,
+            evidence,
+            calibration.uncertainty_scale * raw_uncertainty(evidence),
+            self.network.settings.numbering,
         )
+        mesh = renumber(surface, fit.numbering)
+        asked = first_box(self.network.settings, prompt)
+        warnings = warnings_for(surface, evidence, asked, not isinstance(prompt, Point), calibration)
+        return SurfaceResult(mesh, start, volume, self.info.structure, fit, warnings)

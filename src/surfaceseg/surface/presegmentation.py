@@ -56,10 +56,10 @@ class Presegmentation(nn.Module):
 
     def forward(self, size: Tensor) -> Tensor:
         """(B, V, 3) mm from the centres of boxes of (B, 3) size, along their axes."""
-        if self.fit == "stretched":
-            return self.shape * (size / self.organ_mm)[:, None]
         if self.fit == "ellipsoid":
             return self.shape.expand(len(size), -1, -1)
+        if self.fit != "offset":
+            return self.shape * (size / self.organ_mm)[:, None]
         radii = self.shape.norm(dim=-1, keepdim=True)
         offset = (size - (self.shape.amax(0) - self.shape.amin(0))).mean(-1).view(-1, 1, 1) / 2
         return self.shape * (1 + offset / radii).clamp(min=0.1)

@@ -7,10 +7,15 @@ import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo
+from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
+from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.prompts import Box, Point, Prompt, format_position
+from surfaceseg.geometry.validity import is_valid
 from surfaceseg.geometry.volume import Volume
 
 VIEW = 1.5  # the voxel network sees this many times the box along each axis
+ROUGH_REACH = 1.5  # columns from a rough presegmentation are this much longer
+_KINDS: dict[type, str] = {Point: "point", Box: "box", QuadMesh: "presegmentation"}
 _FARTHEST = 12  # a box that differs from the usual organ by this factor is a slip of the mouse
 
 Triple = tuple[float, float, float]
@@ -21,7 +26,6 @@ class Settings:
     """All that is needed to rebuild a network. Triples run along R, A and S."""
 
     prompts: tuple[str, ...] = ("box", "point")
-    presegmentation: Literal["stretched", "offset", "ellipsoid"] = "stretched"  # how the shape meets the box
     voxel_widths: tuple[int, ...] = (16, 32, 64, 96)  # channels at each level; empty for no voxel network
     voxel_depths: tuple[int, ...] = (1, 2, 2, 2)  # residual units at each level of its encoder
     column_widths: tuple[int, ...] = (16, 32, 48)
@@ -31,13 +35,22 @@ class Settings:
     crf_iterations: int = 3
     subsample: bool = True  # read out a column's mean position, not its best sample
     # None until the training data decide.
+    # The mean shape "stretched" to the box or "offset" to its size, an "ellipsoid", the voxel network's "mask", or
+    # an active "contour".
+    presegmentation: Literal["stretched", "offset", "ellipsoid", "mask", "contour"] | None = None
     column_step_mm: float | None = None  # for an organ of the usual size
     point_box_mm: Triple | None = None  # the box that stands in for a click
     mirror: bool | None = None  # whether left and right may be swapped
     # Always from the training data.
     organ_mm: Triple = (1.0, 1.0, 1.0)  # the median bounds
+    window: tuple[float, float] | None = None  # Hounsfield units, for CT; other images are standardised in the box
     view_cells: tuple[int, int, int] = (32, 32, 32)  # the voxel network's output grid
     view_stride: tuple[int, int, int] = (2, 2, 2)  # image samples per cell
+
+    @property
+    def numbering(self) -> str:
+        """Of the results' vertices."""
+        return "conformal" if self.presegmentation in ("mask", "contour") else "radial"
 
     @classmethod
     def of(cls, info: ModelInfo) -> "Settings":
@@ -92,7 +105,7 @@ RECIPES = {
     "default": Recipe(
         "The most accurate and the fastest; takes a point or a box.",
         Settings(),
-        (Stage("voxels", 0.6, 0.02), Stage("columns", 0.85, 0.02), Stage("crf", 1.0, 0.02)),
+        (Stage("voxels", 0.2, 0.015), Stage("columns", 0.85, 0.015), Stage("crf", 1.0, 0.015)),
         crf=(0.05, 1, 2, 0.5, 2, 3),
     ),
     "zhou-ellipsoid": replace(
@@ -107,35 +120,47 @@ RECIPES = {
         ),
     ),
     "zhou-mean-shape": _ZHOU,
+    "zhou-spleen": Recipe(
+        "Zhou et al. as published for the spleen, from an active contour at a point or in a box.",
+        replace(_ZHOU.settings, prompts=("box", "point"), presegmentation="contour", column_step_mm=0.85),
+        (Stage("columns", 2 / 3, 1e-4), Stage("crf", 1.0, 1e-5)),
+        crf=(0.3, 0.2, 5, 0.2, 5, 5),
+        published=True,
+    ),
 }
 
 
-def needed_voxels(info: ModelInfo, volume: Volume, prompt: Prompt) -> Volume:
+def first_box(settings: Settings, prompt: Prompt | QuadMesh) -> Box:
+    """The box that the networks look at first."""
+    if isinstance(prompt, Point):
+        return Box(prompt.center, np.array(settings.point_box_mm))
+    return prompt if isinstance(prompt, Box) else Box.around(prompt.points)
+
+
+def needed_voxels(info: ModelInfo, volume: Volume, prompt: Prompt | QuadMesh) -> Volume:
     """Check the prompt, and crop the volume to what the model reads for it."""
     settings = Settings.of(info)
-    if not isinstance(prompt, Point | Box):
-        raise SurfaceSegError(f"The prompt must be a Point or a Box, not {type(prompt).__name__}.")
-    kind = "box" if isinstance(prompt, Box) else "point"
-    if kind not in settings.prompts:
+    kind = _KINDS.get(type(prompt))
+    if kind is None:
+        raise SurfaceSegError(f"The prompt must be a Point or a Box, or a QuadMesh, not {type(prompt).__name__}.")
+    if isinstance(prompt, QuadMesh):
+        if not np.array_equal(prompt.quads, cube_sphere(MESH_LEVEL).quads) or not is_valid(prompt):
+            raise SurfaceSegError("A presegmentation must be a valid mesh as `quad_mesh` or a model makes them.")
+    elif kind not in settings.prompts:
         raise SurfaceSegError(f"This model takes a {settings.prompts[0]}, not a {kind}.")
-    if isinstance(prompt, Box):
-        sizes = f"{format_position(prompt.size)} mm, and the organ usually {format_position(np.array(settings.organ_mm))} mm"
-        if (prompt.size * _FARTHEST < settings.organ_mm).any():
-            raise SurfaceSegError(f"The box is too thin to hold the organ: it measures {sizes}.")
-        if (prompt.size / _FARTHEST > settings.organ_mm).any():
-            raise SurfaceSegError(f"The box is far larger than the organ: it measures {sizes}.")
-    if not volume.contains(prompt.center):
-        corners = volume.bounds.corners
+    box, organ = first_box(settings, prompt), np.array(settings.organ_mm)
+    if not volume.contains(box.center):
+        low, high = map(format_position, volume.bounds.corners[[0, -1]])
         raise SurfaceSegError(
-            f"The {'point' if kind == 'point' else 'centre of the box'} at {format_position(prompt.center)} is outside "
-            f"the image, which lies within {format_position(corners[0])} to {format_position(corners[-1])} in RAS mm."
+            f"The {kind} at {format_position(box.center)} is outside the image, "
+            f"which lies within {low} to {high} in RAS mm."
         )
-    box = prompt if isinstance(prompt, Box) else Box(prompt.center, np.array(settings.point_box_mm))
-    return volume.crop(reach(settings, box))
-
-
-def reach(settings: Settings, box: Box) -> Box:
-    """The region that holds the view and the columns for a box."""
-    size = np.maximum(box.size, settings.organ_mm)
-    column_mm = settings.column_samples * (settings.column_step_mm or 0) * size.mean() / np.mean(settings.organ_mm)
-    return Box(box.center, VIEW * size + column_mm, box.axes)
+    if kind != "point":
+        sizes = f"it measures {format_position(box.size)} mm, and the organ usually {format_position(organ)} mm"
+        if (box.size * _FARTHEST < organ).any():
+            raise SurfaceSegError(f"The {kind} is too thin to hold the organ: {sizes}.")
+        if (box.size / _FARTHEST > organ).any():
+            raise SurfaceSegError(f"The {kind} is far larger than the organ: {sizes}.")
+    size = np.maximum(box.size, organ)
+    column_mm = settings.column_samples * (settings.column_step_mm or 0) * min(size.mean() / organ.mean(), 2)
+    return volume.crop(Box(box.center, VIEW * size + column_mm, box.axes))

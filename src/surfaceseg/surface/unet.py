@@ -22,7 +22,7 @@ class Residual(nn.Module):
 
 
 class UNet(nn.Module):
-    """Keeps the shape of its input, which has `widths[0]` channels. Long skips are added, which is cheaper than joining."""
+    """Keeps the shape of its input, which has `widths[0]` channels. Long skips are added, for speed."""
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int], same: Layer, down: Layer, up: Layer) -> None:
         super().__init__()

@@ -1,14 +1,12 @@
-"""A small voxel network on the prompt's box. It finds the first surface and gives the columns their context."""
+"""A small voxel network on the prompt's box. It finds the first surface."""
 
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from surfaceseg.surface.settings import Settings
+from surfaceseg.surface.settings import VIEW, Settings
 from surfaceseg.surface.unet import UNet, normalised
-
-FEATURES = 4  # the log-odds of being inside, then what the column network learns to ask for
 
 
 def cell_centres(shape: tuple[int, ...]) -> Tensor:
@@ -33,11 +31,14 @@ class VoxelNet(nn.Module):
             down=partial(nn.Conv3d, kernel_size=2, stride=2, bias=False),
             up=partial(nn.ConvTranspose3d, kernel_size=2, stride=2, bias=False),
         )
-        self.head = nn.Conv3d(width, FEATURES, 1)
+        self.head = nn.Conv3d(width, 1, 1, bias=False)
+        # An untrained network answers with the ellipsoid in the box, so that the shortest run gives something.
+        self.ellipsoid_weight = nn.Parameter(torch.tensor(3.0))
+        nn.init.zeros_(self.head.weight)
         self.register_buffer("cells", cell_centres(settings.view_cells), persistent=False)
 
     def forward(self, view: Tensor, log_size: Tensor, drawn: Tensor) -> Tensor:
-        """(B, FEATURES, *cells) from a (B, 2, *cells x stride) view.
+        """(B, *cells) log-odds of being inside, from a (B, 2, *cells x stride) view.
 
         `log_size` (B, 3) compares the box with the usual organ. `drawn` (B,) says whether a user drew the box: the
         faces of such a box are evidence, and those of a guessed one are not.
@@ -47,4 +48,5 @@ class VoxelNet(nn.Module):
             torch.where(drawn.view(-1, 1, 1, 1, 1), for_drawn, for_guessed) + self.size(log_size)[:, None, None, None]
         )
         x = self.stem(view.contiguous(memory_format=torch.channels_last_3d)) + hint.movedim(-1, 1)
-        return self.head(self.body(x.relu_()))
+        ellipsoid = (1 - (self.cells * VIEW).square().sum(-1)).clamp(min=-1.5)
+        return self.head(self.body(x.relu_()))[:, 0] + self.ellipsoid_weight * ellipsoid

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,6 +17,8 @@ from surfaceseg.geometry.labels import label_corners
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.sampling import Sampler, coverage, interpolate
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.surface.intensities import windowed
+from surfaceseg.surface.settings import Settings
 from surfaceseg.training.held_cases import Case
 
 _OUTLINE_POINTS = 768
@@ -25,11 +28,15 @@ _WAVES = 8  # sinusoids that make up a warp and a bias field
 class DeviceCase:
     """A case on the training device, with intensities from 0 to about 1."""
 
-    def __init__(self, case: Case, device: torch.device) -> None:
+    def __init__(self, case: Case, window: tuple[float, float] | None, device: torch.device) -> None:
+        self.case = case
         self.image = Sampler(case.image, device)
-        some = self.image.voxels.ravel()[:: self.image.voxels.numel() // 100_000 + 1]
-        low, high = torch.quantile(some, some.new_tensor([0.005, 0.995]))
-        self.image.voxels.sub_(low).div_(high - low if high > low else 1).clamp_(0, 3)
+        if window is None:
+            some = self.image.voxels.ravel()[:: self.image.voxels.numel() // 100_000 + 1]
+            low, high = torch.quantile(some, some.new_tensor([0.005, 0.995])).tolist()
+            windowed(self.image.voxels, low, high if high > low else low + 1, most=3)
+        else:
+            windowed(self.image.voxels, *window)
         self.slice_axis = int(case.image.spacing.argmax())
 
         mask = case.mask.crop(case.bounds)
@@ -45,7 +52,7 @@ class DeviceCase:
         )
         center = Box.around(corners).center
         self.center = torch.tensor(center, dtype=torch.float32, device=device)
-        self.outline = torch.tensor(corners[order[:_OUTLINE_POINTS]] - center, dtype=torch.float32, device=device)
+        self.outline = torch.tensor(corners[order[:_OUTLINE_POINTS]], dtype=torch.float32, device=device)
 
     def scanned_coarsely(self, rng: np.random.Generator) -> Tensor:
         """The voxels, sometimes with thicker slices or wider pixels over the same extent."""
@@ -61,9 +68,11 @@ class AugmentedBatch:
     """B made-up patients, each in a world of its own in which the organ lies near the origin."""
 
     def __init__(
-        self, cases: Sequence[DeviceCase], organ_mm: float, mirror: bool, strength: float, rng: np.random.Generator
+        self, cases: Sequence[DeviceCase], settings: Settings, strength: float, rng: np.random.Generator
     ) -> None:
         self.cases, self.voxels = cases, [case.scanned_coarsely(rng) for case in cases]
+        organ_mm, mirror = float(np.mean(settings.organ_mm)), bool(settings.mirror)
+        contrast = strength if settings.window is None else strength / 4  # CT scanners are calibrated
         count, device = len(cases), cases[0].center.device
 
         def tensor(values: np.ndarray) -> Tensor:
@@ -79,11 +88,15 @@ class AugmentedBatch:
         self.frequencies = tensor(rng.normal(0, 2.5 / organ_mm, (count, 3, _WAVES)))
         self.phases = tensor(rng.uniform(0, 2 * math.pi, (count, 1, _WAVES)))
         self.shifts = tensor(rng.normal(0, 0.018 * organ_mm * strength, (count, _WAVES, 3)) * sometimes(0.8, 1, 1))
-        self.bias = tensor(rng.normal(0, 0.12 * strength, (count, _WAVES, 1)) * rng.random((count, 1, 1)))
-        self.gamma = tensor(np.exp(rng.normal(0, 0.3 * strength, (count, 1))))
-        self.ripple = tensor(rng.normal(0, 0.05 * strength, (count, 1)) * sometimes(0.5, 1))
+        self.bias = tensor(rng.normal(0, 0.12 * contrast, (count, _WAVES, 1)) * rng.random((count, 1, 1)))
+        self.gamma = tensor(np.exp(rng.normal(0, 0.3 * contrast, (count, 1))))
+        self.ripple = tensor(rng.normal(0, 0.05 * contrast, (count, 1)) * sometimes(0.5, 1))
         self.ripple_rate = tensor(rng.uniform(4, 12, (count, 1)))
         self.noise = tensor(rng.uniform(0, 0.08 * strength, (count, 1)) * sometimes(0.4, 1))
+        # Now and then the scan ends within the organ, below or above.
+        heights = np.array([case.case.bounds.size[2] for case in cases])[:, None] * rng.uniform(0.2, 0.5, (count, 2))
+        self.ends = tensor(np.where(rng.random((count, 2)) < 0.04, heights, 1e6) * (-1, 1))
+        self.mirrored = np.linalg.det(matrix) < 0
 
     def _waves(self, points: Tensor) -> Tensor:
         return torch.baddbmm(self.phases, points, self.frequencies).sin_()
@@ -94,13 +107,22 @@ class AugmentedBatch:
         matrices = torch.stack([sampler.matrix for sampler in samplers])
         return torch.baddbmm(matrices[:, None, :, 3], real, matrices[..., :3].mT)
 
-    def bounds(self) -> tuple[Tensor, Tensor]:
-        """The labels' lowest and highest (B, 3) coordinates."""
-        unwarped = torch.stack([case.outline for case in self.cases]) @ self.inverse.mT
-        points = unwarped
+    def carry(self, real: Tensor) -> Tensor:
+        """Where (B, N, 3) points of the real cases lie in the made-up worlds."""
+        unwarped = points = (real - self.center) @ self.inverse.mT
         for _ in range(5):  # a fixed-point iteration inverts the warp
             points = unwarped - self._waves(points) @ self.shifts
-        return points.amin(1), points.amax(1)
+        return points
+
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The labels' lowest and highest (B, 3) coordinates."""
+        points = self.carry(torch.stack([case.outline for case in self.cases]))
+        heights = points[..., 2:].clamp(self.ends[:, :1, None], self.ends[:, 1:, None])
+        return torch.cat([points[..., :2], heights], dim=-1).aminmax(dim=1)
+
+    def _scanned(self, points: Tensor) -> Tensor:
+        """(B, N) 1 at points between the made-up scan's ends, and 0 beyond."""
+        return (torch.minimum(points[..., 2] - self.ends[:, :1], self.ends[:, 1:] - points[..., 2]) + 0.5).clamp(0, 1)
 
     def image(self, points: Tensor) -> tuple[Tensor, Tensor]:
         flat = points.flatten(1, -2)
@@ -111,20 +133,18 @@ class AugmentedBatch:
         values = (values + self.ripple * torch.sin(values * self.ripple_rate)) * (waves @ self.bias)[..., 0].exp()
         values = values + self.noise * torch.randn_like(values)
         inside = coverage(positions, torch.stack([case.image.half_extent for case in self.cases])[:, None])
-        return values.view(points.shape[:-1]), inside.view(points.shape[:-1])
+        return values.view(points.shape[:-1]), (inside * self._scanned(flat)).view(points.shape[:-1])
 
     def label(self, points: Tensor) -> Tensor:
         """(B, ...) label values from 0 to 1 at (B, ..., 3) points."""
         flat, labels = points.flatten(1, -2), [case.label for case in self.cases]
         positions = self._positions(flat, self._waves(flat), labels).split(1)
         values = [interpolate(label.voxels, at) for label, at in zip(labels, positions, strict=True)]
-        return torch.cat(values).view(points.shape[:-1])
+        return (torch.cat(values)[:, 0] * self._scanned(flat)).view(points.shape[:-1])
 
 
 def _random_matrices(count: int, mirror: bool, strength: float, rng: np.random.Generator) -> np.ndarray:
     """(count, 3, 3) tilts and stretches. A few turn far, as the box that a user has rotated may."""
-    from scipy.spatial.transform import Rotation
-
     degrees = rng.normal(0, strength * np.array([9, 5, 6]), (count, 3)) * np.where(rng.random((count, 1)) < 0.1, 3, 1)
     scales = np.exp(strength * (rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.08, (count, 3))))
     if mirror:

@@ -2,19 +2,21 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.labels import label_bounds
-from surfaceseg.geometry.metrics import Scores, score
+from surfaceseg.geometry.metrics import Scores, score, worst_place
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.surface.model import SurfaceModel
-from surfaceseg.training.dataset import find_cases, read_case
+from surfaceseg.surface.result import SurfaceResult
+from surfaceseg.training.dataset import CaseFiles, find_cases, read_case
 
 BOX_ERROR_MM = 2.0  # Gaussian, on each face
 POINT_ERROR_MM = 3.0  # Gaussian, on each axis
@@ -25,43 +27,83 @@ class CaseScores(NamedTuple):
     prompt: str  # "box" or "point"
     scores: Scores
 
+    @classmethod
+    def of(cls, case: str, prompt: str, result: SurfaceResult, mask: Volume) -> "CaseScores":
+        return cls(case, prompt, score(rasterize(result.mesh, mask), mask))
+
 
 def draw_prompt(kind: str, bounds: Box, error_mm: float, rng: np.random.Generator) -> Prompt:
     if kind == "point":
         return Point(bounds.center + rng.normal(0, error_mm, 3))
-    return Box.from_corners(*(bounds.corners[[0, -1]] + rng.normal(0, error_mm, (2, 3))))
+    first, second = bounds.corners[[0, -1]] + rng.normal(0, error_mm, (2, 3))
+    return Box((first + second) / 2, np.maximum(second - first, bounds.size / 3))
 
 
-def score_case(
-    model: SurfaceModel,
-    name: str,
-    image: Volume,
-    mask: Volume,
-    *,
-    kinds: Sequence[str] = (),
-    draws: int = 1,
-    seed: int = 0,
-    box_error_mm: float = BOX_ERROR_MM,
-    point_error_mm: float = POINT_ERROR_MM,
-) -> Iterator[CaseScores]:
-    """Scores for each kind of prompt that the model takes. A case's prompts depend on its name and the seed alone."""
-    bounds = label_bounds(mask)
-    for kind in kinds or model.network.settings.prompts:
-        rng = np.random.default_rng([seed, zlib.crc32(f"{name} {kind}".encode(errors="replace"))])
-        for _ in range(draws):
-            # Nobody clicks beside the image, so such a prompt is drawn again.
-            error_mm = box_error_mm if kind == "box" else point_error_mm
-            tries = (draw_prompt(kind, bounds, error_mm, rng) for _ in range(100))
-            prompt = next((each for each in tries if image.contains(each.center)), Point(bounds.center))
-            yield CaseScores(name, kind, score(rasterize(model.segment(image, prompt).mesh, mask), mask))
+def care(organ_mm: Sequence[float]) -> float:
+    """What the prompts' errors are multiplied by in training: people zoom in on a small organ."""
+    return min(1.0, float(np.mean(organ_mm)) / 45)
+
+
+@dataclass(frozen=True)
+class SimulatedUser:
+    draws: int = 1  # prompts of each kind for each case
+    seed: int = 0
+    box_error_mm: float = BOX_ERROR_MM
+    point_error_mm: float = POINT_ERROR_MM
+    pins: int = 0  # added one by one, each at the worst place
+
+    def __post_init__(self) -> None:
+        if self.draws < 1 or not all(
+            0 <= x < np.inf for x in (self.seed, self.box_error_mm, self.point_error_mm, self.pins)
+        ):
+            raise SurfaceSegError("Draws must be at least 1, and the seed, errors and pins finite and not negative.")
+
+    def results(
+        self, model: SurfaceModel, name: str, image: Volume, mask: Volume
+    ) -> Iterator[tuple[str, SurfaceResult]]:
+        """For each kind of prompt that the model takes. A case's prompts depend on its name and the seed alone."""
+        bounds = label_bounds(mask)
+        for kind in model.network.settings.prompts:
+            rng = np.random.default_rng([self.seed, zlib.crc32(f"{name} {kind}".encode(errors="replace"))])
+            error_mm = self.box_error_mm if kind == "box" else self.point_error_mm
+            for _ in range(self.draws):
+                # Nobody clicks beside the image, so such a prompt is drawn again.
+                tries = [draw_prompt(kind, bounds, error_mm, rng) for _ in range(8)]
+                exact = draw_prompt(kind, bounds, 0, rng)
+                result = model.segment(image, next((each for each in tries if image.contains(each.center)), exact))
+                for _ in range(self.pins):
+                    result = result.pin(worst_place(result.mesh, mask))
+                yield kind, result
+
+    def scores(self, model: SurfaceModel, name: str, image: Volume, mask: Volume) -> list[CaseScores]:
+        return [CaseScores.of(name, kind, result, mask) for kind, result in self.results(model, name, image, mask)]
 
 
 def mean_scores(rows: Iterable[CaseScores]) -> dict[str, dict[str, float]]:
-    """The means by kind of prompt, then by metric."""
-    groups: dict[str, list[dict[str, float]]] = {}
+    """The means over cases by kind of prompt, then by metric.
+
+    With several cases, "<metric>_margin" is half the width of the mean's 95 % confidence interval.
+    """
+    from scipy.special import stdtrit
+
+    groups: dict[str, dict[str, list[Scores]]] = {}
     for row in rows:
-        groups.setdefault(row.prompt, []).append(row.scores._asdict())
-    return {kind: {key: float(np.mean([s[key] for s in group])) for key in group[0]} for kind, group in groups.items()}
+        groups.setdefault(row.prompt, {}).setdefault(row.case, []).append(row.scores)
+    means = {}
+    for kind, cases in groups.items():
+        table = np.array([np.mean(draws, axis=0) for draws in cases.values()])
+        means[kind] = dict(zip(Scores._fields, table.mean(axis=0).tolist(), strict=True))
+        if len(table) > 1 and np.isfinite(table).all():
+            margins = stdtrit(len(table) - 1, 0.975) * table.std(axis=0, ddof=1) / np.sqrt(len(table))
+            means[kind] |= {f"{key}_margin": float(x) for key, x in zip(Scores._fields, margins, strict=True)}
+    return means
+
+
+def cases_of(dataset: str | Path, split: str | None) -> list[CaseFiles]:
+    cases = [files for files in find_cases(dataset) if split is None or files.split.lower() == split.lower()]
+    if not cases:
+        raise SurfaceSegError(f"No case in '{dataset}' has the split '{split}' in cases.csv.")
+    return cases
 
 
 def evaluate(
@@ -70,28 +112,15 @@ def evaluate(
     *,
     labels: Sequence[int] | None = None,
     split: str | None = None,
-    draws: int = 1,
-    seed: int = 0,
-    box_error_mm: float = BOX_ERROR_MM,
-    point_error_mm: float = POINT_ERROR_MM,
+    **user: Any,
 ) -> list[CaseScores]:
-    """Score a model on a data set, or on the cases of one `split`. `labels` default to those it was trained on."""
-    if draws < 1 or seed < 0 or not (0 <= box_error_mm < np.inf and 0 <= point_error_mm < np.inf):
-        raise SurfaceSegError("Draws must be at least 1, and the seed and the prompts' errors finite and not negative.")
-    cases = [files for files in find_cases(Path(dataset)) if split is None or files.split.lower() == split.lower()]
-    if not cases:
-        raise SurfaceSegError(f"No case in '{dataset}' has the split '{split}' in cases.csv.")
-    rows: list[CaseScores] = []
-    for files in cases:
-        image, mask = read_case(files, labels or model.info.labels or None)
-        rows += score_case(
-            model,
-            files.name,
-            image,
-            mask,
-            draws=draws,
-            seed=seed,
-            box_error_mm=box_error_mm,
-            point_error_mm=point_error_mm,
-        )
-    return rows
+    """Score a model on a data set, or on the cases of one `split`. `labels` default to those it was trained on.
+
+    The other options are those of `SimulatedUser`.
+    """
+    simulated, labels = SimulatedUser(**user), labels or model.info.labels or None
+    return [
+        row
+        for files in cases_of(dataset, split)
+        for row in simulated.scores(model, files.name, *read_case(files, labels))
+    ]

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.labels import label_bounds
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume
@@ -16,6 +17,7 @@ _ASIDE_SHARE = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    name: str
     person: str
     split: str  # as the data set gives it, or ""
     image: Volume
@@ -30,7 +32,7 @@ class Case:
         size = self.bounds.size
         region = Box(self.bounds.center, size + np.minimum(2.5 * size.max(), np.maximum(size, 100)))
         image, mask = (Volume(v.array.copy(), v.affine) for v in (self.image.crop(region), self.mask.crop(region)))
-        return Case(self.person, self.split, image, mask)
+        return replace(self, image=image, mask=mask)
 
 
 def _lot(person: str) -> float:
@@ -46,4 +48,22 @@ def set_aside(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     else:
         count = max(1, sum(_lot(person) < _ASIDE_SHARE for person in people))
         aside = set(people[: min(count, len(people) // 2)])
+    return _sides(cases, aside)
+
+
+def cross_validation(cases: Sequence[Case], folds: int) -> list[tuple[list[Case], list[Case]]]:
+    """Splits that score every case once. A person's fold depends on the name alone, so a fold may stay empty."""
+    groups = [{case.person for case in cases if int(_lot(case.person) * folds) == fold} for fold in range(folds)]
+    splits = [_sides(cases, group) for group in groups if group]
+    if len(splits) < 2:
+        raise SurfaceSegError(f"All {len(cases)} cases fall into one fold: add cases, or use more folds.")
+    return splits
+
+
+def _sides(cases: Sequence[Case], aside: set[str]) -> tuple[list[Case], list[Case]]:
     return [case for case in cases if case.person not in aside], [case for case in cases if case.person in aside]
+
+
+def at_most(cases: Sequence[Case], count: int) -> Sequence[Case]:
+    """An evenly spread choice."""
+    return [cases[index * len(cases) // count] for index in range(count)] if len(cases) > count else cases

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.training.progress import Progress
@@ -21,6 +21,7 @@ class Watch:
     on_progress: Callable[[Progress], None] | None = None
     should_stop: Callable[[], bool] | None = None
     started: float = field(default_factory=time.monotonic)
+    spared: float = 0.0  # seconds at the end of the budget that belong to later runs
 
     @property
     def elapsed(self) -> float:
@@ -29,6 +30,10 @@ class Watch:
     @property
     def stopped(self) -> bool:
         return self.should_stop is not None and self.should_stop()
+
+    def share(self, runs: int) -> "Watch":
+        """For the first of several runs that divide the time left."""
+        return replace(self, spared=max(0.0, self.seconds - self.elapsed) * (1 - 1 / runs))
 
     def report(self, phase: str, step: int = 0, loss: float | None = None, dice: float | None = None) -> None:
         if self.on_progress is not None:
@@ -53,7 +58,7 @@ def run_loop(
     due = 1 / _CHECKPOINTS
 
     def fraction() -> float:
-        by_time = (watch.elapsed - begun) / max(watch.seconds - reserve - begun, 1e-9)
+        by_time = (watch.elapsed - begun) / max(watch.seconds - watch.spared - reserve - begun, 1e-9)
         return min(max(by_time, done / steps if steps else 0), done / _FEWEST_STEPS, 1)
 
     while True:

@@ -13,7 +13,6 @@ from surfaceseg.surface.presegmentation import ellipsoid
 from surfaceseg.training.held_cases import Case
 
 _CELLS = 48
-_MOST_CASES = 64  # more would not change the mean, only the wait
 
 
 def mean_distance(cases: Sequence[Case], organ_mm: np.ndarray, stretch: bool) -> Volume:
@@ -25,7 +24,7 @@ def mean_distance(cases: Sequence[Case], organ_mm: np.ndarray, stretch: bool) ->
     affine = np.diag([*spacing, 1.0])
     affine[:3, 3] = -spacing * (_CELLS - 1) / 2
     distances = []
-    for case in cases[:: -(-len(cases) // _MOST_CASES)]:
+    for case in cases:
         to_case = np.diag([*(case.bounds.size / organ_mm if stretch else np.ones(3)), 1.0])
         to_case[:3, 3] = case.bounds.center
         matrix = np.linalg.inv(case.mask.affine) @ to_case @ affine
@@ -44,7 +43,7 @@ def is_symmetric(distance: Volume) -> bool:
 
 
 def mean_shape(distance: Volume, mirror: bool) -> np.ndarray:
-    """(V, 3) mm: the quad mesh of the zero level, rounded as far as it takes for rays from the origin to serve as columns."""
+    """(V, 3) mm: the quad mesh of the zero level, rounded until rays from the origin meet it only once."""
     from surfaceseg.geometry.meshing import quad_mesh_of  # loads VTK
 
     sphere = cube_sphere(MESH_LEVEL)

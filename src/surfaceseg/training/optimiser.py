@@ -1,4 +1,4 @@
-"""The default optimiser. With minutes to train, the number of steps is the limit, and Muon needs far fewer than Adam."""
+"""The optimisers. With minutes to train, steps are few, and Muon is made to get far in few steps."""
 
 from collections.abc import Iterable
 from typing import Any

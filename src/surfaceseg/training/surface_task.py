@@ -9,29 +9,32 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from surfaceseg.geometry.columns import Columns, expected_positions, true_positions
+from surfaceseg.geometry.columns import expected_positions, true_positions
 from surfaceseg.surface.network import SurfaceNet, View
 from surfaceseg.surface.presegmentation import Frames
-from surfaceseg.surface.settings import VIEW, Recipe, Stage
+from surfaceseg.surface.settings import ROUGH_REACH, VIEW, Recipe, Stage
 from surfaceseg.training.augmentation import AugmentedBatch, DeviceCase
-from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM
+from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM, care
 from surfaceseg.training.held_cases import Case
 from surfaceseg.training.optimiser import Optimiser
+from surfaceseg.training.starting_meshes import StartingMeshes
 
 
 class SurfaceTask:
     strength = 1.0
-    withhold = 0.3
+    spoil = 1.6
 
     def __init__(self, network: SurfaceNet, recipe: Recipe, cases: Sequence[Case], seed: int) -> None:
         self.network, self.recipe, self.settings = network, recipe, network.settings
-        self.device = network.view_positions.device
-        self.cases = [DeviceCase(case, self.device) for case in cases]
-        self.batch_size = 2 if recipe.published else 4 if self.device.type == "cpu" else 16
+        self.device = network.device
+        self.cases = [DeviceCase(case, self.settings.window, self.device) for case in cases]
+        self.batch_size = 2 if recipe.published or self.device.type == "cpu" else 16
         self.organ_mm = float(np.mean(self.settings.organ_mm))
         self.optimiser = Optimiser(network, adam_only=recipe.published)
         self.rng = np.random.default_rng(seed)
         self.order = self._epochs()
+        own = self.settings.presegmentation in ("mask", "contour")
+        self.starts = StartingMeshes(network, self.cases, self.rng) if own else None
 
     def _epochs(self) -> Iterator[DeviceCase]:
         while True:
@@ -40,8 +43,11 @@ class SurfaceTask:
     def step(self, fraction: float) -> float:
         """Train on one fresh batch, `fraction` of the way through the budget, and return its loss."""
         stage = next((stage for stage in self.recipe.stages if fraction < stage.until), self.recipe.stages[-1])
-        cases = list(islice(self.order, self.batch_size))
-        batch = AugmentedBatch(cases, self.organ_mm, bool(self.settings.mirror), self.strength, self.rng)
+        if self.starts is None or stage.reaches == "voxels":
+            cases = list(islice(self.order, self.batch_size))
+        else:
+            cases = self.starts.draw(self.batch_size)
+        batch = AugmentedBatch(cases, self.settings, self.strength, self.rng)
         self.network.train()
         view = self.network.look(batch.image, self._prompts(*batch.bounds()))
         loss = self._voxel_loss(view, batch)
@@ -59,11 +65,11 @@ class SurfaceTask:
         else:
             kind = np.full((count, 1), "drawn" if "box" in settings.prompts else "click")
         # People are more precise on a small organ, and now and then careless or generous.
-        care = min(1.0, self.organ_mm / 40) * np.where(rng.random((count, 1)) < 0.15, max(2, self.organ_mm / 25), 1)
-        face_error = care * np.where(kind == "drawn", BOX_ERROR_MM, self.organ_mm / 15)
+        slip = care(settings.organ_mm) * np.where(rng.random((count, 1)) < 0.15, max(2, self.organ_mm / 25), 1)
+        face_error = slip * np.where(kind == "drawn", BOX_ERROR_MM, self.organ_mm / 15)
         margin = np.where(rng.random((count, 1)) < 0.08, rng.uniform(0, self.organ_mm / 8, (count, 1)), 0)
         errors = np.stack([rng.normal(-margin, face_error, (count, 3)), rng.normal(margin, face_error, (count, 3))])
-        click_error = rng.normal(0, care * max(POINT_ERROR_MM, self.organ_mm / 15), (count, 3))
+        click_error = rng.normal(0, slip * max(POINT_ERROR_MM, self.organ_mm / 15), (count, 3))
 
         click, drawn = (torch.tensor(kind == name, device=self.device) for name in ("click", "drawn"))
         first, second = torch.stack([low, high]) + low.new_tensor(errors)
@@ -74,36 +80,43 @@ class SurfaceTask:
         return Frames(center, size, torch.eye(3, device=self.device).expand(count, 3, 3), drawn[:, 0])
 
     def _voxel_loss(self, view: View, batch: AugmentedBatch) -> Tensor:
-        if view.features is None or self.network.voxel_net is None:
+        if view.inside is None or self.network.voxel_net is None:
             return torch.zeros((), device=self.device)
-        logits = view.features[:, 0].flatten(1)
+        logits = view.inside.flatten(1)
         label = batch.label(view.frames.to_world(self.network.voxel_net.cells * VIEW)).flatten(1)
         inside = logits.sigmoid()
         dice = (2 * (inside * label).sum(1) + 1) / (inside.square().sum(1) + label.square().sum(1) + 1)
         return 2 * functional.binary_cross_entropy_with_logits(logits, label) + 1 - dice.mean()
 
     def _column_loss(self, view: View, batch: AugmentedBatch, stage: Stage) -> Tensor:
-        columns, heed = self.network.cast_columns(view), torch.ones(self.batch_size, 1, 1, device=self.device)
-        if view.features is not None:
-            # The first surface is better on training cases than it will be on new ones, so spoil it, and sometimes
-            # withhold the voxel network altogether. Otherwise the columns would learn only to copy.
-            columns = self._shifted(columns)
-            heed = (torch.rand_like(heed) > self.withhold).float()
-        truth = true_positions(batch.label(columns.points()))
-        logits = self.network.column_logits(view, columns, heed)
+        with torch.no_grad():
+            columns = self.network.columns(self._first_surfaces(view, batch), view.frames.size)
+        logits = self.network.column_logits(view.samples(columns.points), columns.directions)
         if stage.reaches == "crf":
             logits = self.network.crf(logits)
-        if self.recipe.published:
-            return published_loss(logits, truth, stage)
-        return 0.2 * ordinal_loss(logits, truth)
+        truth = true_positions(batch.label(columns.points))
+        return published_loss(logits, truth, stage) if self.recipe.published else 0.2 * ordinal_loss(logits, truth)
 
-    def _shifted(self, columns: Columns) -> Columns:
-        """The columns, slid along their rays by a smooth random field of up to a few samples."""
+    def _first_surfaces(self, view: View, batch: AugmentedBatch) -> Tensor:
+        """(B, V, 3) vertices to cast columns from, made as at inference."""
+        network, frames = self.network, view.frames
+        if self.starts is None:
+            surface = frames.center[:, None] + network.presegmentation(frames.size)[:, network.column_vertices]
+        else:
+            pairs = zip(batch.cases, batch.mirrored, strict=True)
+            surface = batch.carry(torch.stack([self.starts.points(case, mirrored) for case, mirrored in pairs]))
+        if view.inside is None:
+            return surface
+        if self.starts is None:
+            columns = network.rays(frames.center, surface)
+        else:
+            columns = network.columns(surface, frames.size, ROUGH_REACH)
+        positions = network.first_positions(view.inside_at(columns.points))
+        # The first surface is better on training cases than it will be on new ones, so spoil it by a few samples.
         frequencies = 2 * torch.randn(self.batch_size, 3, 6, device=self.device)
         phases, amplitudes = torch.rand(2, self.batch_size, 1, 6, device=self.device)
         waves = torch.sin(columns.directions @ frequencies + 2 * math.pi * phases)
-        middle = columns.middle + 3 * (waves * amplitudes[..., :1] * amplitudes).sum(-1) * columns.step
-        return Columns(columns.center, columns.directions, middle, columns.step, columns.samples)
+        return columns.at(positions + self.spoil * (waves * amplitudes[..., :1] * amplitudes).sum(-1))
 
 
 def ordinal_loss(logits: Tensor, truth: Tensor) -> Tensor:
@@ -113,7 +126,7 @@ def ordinal_loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def published_loss(logits: Tensor, truth: Tensor, stage: Stage) -> Tensor:
-    """Binary cross-entropy in which surface samples weigh Z, then cross-entropy along columns once the CRF has joined."""
+    """Binary cross-entropy in which surface samples weigh Z, then, with the CRF, cross-entropy along columns."""
     nearest, length = truth.round().long(), logits.shape[-1]
     if stage.reaches == "crf":
         return functional.cross_entropy(logits.flatten(0, 1), nearest.flatten())

@@ -1,0 +1,71 @@
+"""Choosing one structure's voxels from a label map, by value or by a segment's name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.images import LabelLayer
+from surfaceseg.geometry.volume import Volume
+
+_FEW_VALUES = 16  # a picture with no more values than this is taken for a label map, however speckled
+_MOST_CHANGES = 0.4  # the share of neighbouring labelled voxels that differ; under 0.2 even in a brain atlas
+
+
+class Label(NamedTuple):
+    layer: Volume  # whole numbers
+    value: int
+    name: str  # empty where the file has none
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.name!r})" if self.name else str(self.value)
+
+
+def choose_labels(layers: Sequence[LabelLayer], values: Sequence[int] | None, segment: str | None) -> list[Label]:
+    """The labels of these values, or the segment of this name or value, or else all. Each has some voxel."""
+    if values is not None and segment is not None:
+        raise SurfaceSegError("Choose by label values or by a segment's name, not both.")
+    present = [label for layer in layers for label in _labels(layer)]
+    if not present:
+        raise SurfaceSegError("The label map is empty.")
+    listed = ", ".join(map(str, present))
+    if segment is not None:
+        name = str(segment).strip()
+        named = (
+            [label for label in present if label.name == name]
+            or [label for label in present if label.name.casefold() == name.casefold() and name]
+            or [label for label in present if str(label.value) == name]
+        )
+        if not named:
+            raise SurfaceSegError(f"The label map has no voxel of a segment {name!r}, only of {listed}.")
+        return [_only(named)]
+    if values is None or not len(values):
+        return present
+    groups = [group for value in set(values) if (group := [label for label in present if label.value == value])]
+    if not groups:
+        raise SurfaceSegError(f"The label map has no voxel of value {' or '.join(map(str, values))}, only of {listed}.")
+    return [_only(group) for group in groups]
+
+
+def _only(labels: list[Label]) -> Label:
+    if len(labels) > 1:
+        raise SurfaceSegError(f"The choice fits the segments {' and '.join(map(str, labels))}; name one of them alone.")
+    return labels[0]
+
+
+def _labels(layer: LabelLayer) -> list[Label]:
+    array = layer.volume.array
+    if array.dtype.kind == "f":
+        finite = np.nan_to_num(array, nan=0, posinf=0, neginf=0)
+        array = np.rint(finite)
+        if np.abs(finite - array).max() > 0.01:
+            raise SurfaceSegError("The volume holds fractions, so it is a grey-value image and not a label map.")
+    voxels = array.ravel(order="K")
+    values = np.unique(voxels[voxels != 0])
+    if len(values) > _FEW_VALUES:
+        pairs = (voxels[1:] != 0) & (voxels[:-1] != 0)
+        if values[0] < -1 or np.count_nonzero(pairs & (voxels[1:] != voxels[:-1])) > _MOST_CHANGES * pairs.sum():
+            raise SurfaceSegError(f"The volume has {len(values)} values and is a grey-value image, not a label map.")
+    whole = Volume(array, layer.volume.affine)
+    return [Label(whole, int(value), layer.names.get(int(value), "")) for value in values]
