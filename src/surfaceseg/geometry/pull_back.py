@@ -1,28 +1,75 @@
 """Carrying the cube-sphere's vertices from the sphere to a surface."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.spatial import cKDTree
 
 from surfaceseg.geometry.mesh import QuadMesh
-from surfaceseg.geometry.triangles import neighbour_mean, unit, vertex_area_vectors
+from surfaceseg.geometry.triangles import (
+    corner_rows,
+    cross_rows,
+    directed_edges,
+    neighbour_mean,
+    unit,
+    vertex_area_vectors,
+)
+
+_STEPS = 40  # of a walk; among very uneven triangles it can go round in a circle
 
 
 def pull_back(directions: np.ndarray, sphere: np.ndarray, points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """(N, 3) places on a mesh for (N, 3) unit vectors, given the mesh's (V, 3) points and their map to the sphere."""
-    a, b, c = sphere[triangles.T]
-    sides = np.stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=1)  # (T, 3, 3)
-    tree = cKDTree(unit(a + b + c))
-    places = np.empty_like(directions)
-    missing, count = np.arange(len(directions)), 2
-    while missing.size:
-        count = min(2 * count, len(triangles))
-        near = tree.query(directions[missing], count)[1]
-        weights = np.einsum("nkij,nj->nki", sides[near], directions[missing])
-        best = np.arange(len(missing)), weights.min(axis=2).argmax(axis=1)
-        weights, holders = weights[best], triangles[near[best]]
-        places[missing] = np.einsum("ni,nij->nj", weights / weights.sum(axis=1, keepdims=True), points[holders])
-        missing = missing[(weights.min(axis=1) < -1e-14) & (count < len(triangles))]
-    return places
+    """(N, 3) places on a closed mesh for (N, 3) unit vectors, given its (V, 3) points and their map to the sphere."""
+    a, b, c = corner_rows(sphere, triangles)
+    # Dotted with a direction, these give its barycentric weights: all positive in the triangle that holds it.
+    sides = np.empty((3, 3, len(triangles)))
+    sides[0], sides[1], sides[2] = cross_rows(b, c), cross_rows(c, a), cross_rows(a, b)
+    rays, across = directions.T.copy(), _neighbours(triangles)
+    holders = _nearby(unit((a + b + c).T).T, rays)
+    walking = np.arange(len(directions))
+    for _ in range(_STEPS):  # each ray crosses the edge that it is farthest beyond
+        weights = np.einsum("ijn,jn->in", sides.take(holders[walking], axis=2), rays.take(walking, axis=1))
+        outside = np.flatnonzero(weights.min(axis=0) < -1e-14)
+        walking = walking[outside]
+        if not walking.size:
+            break
+        holders[walking] = across[holders[walking], weights.take(outside, axis=1).argmin(axis=0)]
+    for ray in walking:
+        holders[ray] = (directions[ray] @ sides).min(axis=0).argmax()
+    weights = np.einsum("ijn,jn->in", sides.take(holders, axis=2), rays)
+    corners = points.take(triangles.take(holders, axis=0), axis=0)
+    return np.einsum("in,nij->nj", weights / weights.sum(axis=0), corners, order="C")
+
+
+def _neighbours(triangles: np.ndarray) -> np.ndarray:
+    """(T, 3) the triangle across the edge opposite each corner."""
+    return _neighbours_of(triangles.astype(np.int32).tobytes())
+
+
+@lru_cache(maxsize=2)  # every result has the same triangles
+def _neighbours_of(triangles: bytes) -> np.ndarray:
+    corners = np.frombuffer(triangles, np.int32).reshape(-1, 3).astype(np.int64)
+    start, end = directed_edges(np.roll(corners, -1, axis=1))
+    pairs = np.argsort(np.minimum(start, end) << 32 | np.maximum(start, end)).reshape(-1, 2)
+    across = np.empty(corners.size, dtype=np.intp)
+    across[pairs] = pairs[:, ::-1] // 3
+    return across.reshape(-1, 3)
+
+
+def _nearby(centres: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """(N,) for each of (3, N) unit vectors, one of the (3, T) unit centres in the smallest cell that they share."""
+    found = np.zeros(rays.shape[1], dtype=np.intp)
+    for count in (4, 12, 40):
+        cells = [(x * count + y) * count + z for x, y, z in (_cell(centres, count), _cell(rays, count))]
+        table = np.full(count**3, -1, dtype=np.int32)
+        table[cells[0]] = np.arange(centres.shape[1])
+        held = table[cells[1]]
+        found = np.where(held < 0, found, held)
+    return found
+
+
+def _cell(rays: np.ndarray, count: int) -> np.ndarray:
+    return ((rays + 1) * (0.4999 * count)).astype(np.intp)
 
 
 def settle(mesh: QuadMesh, points: np.ndarray, triangles: np.ndarray) -> QuadMesh:

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from surfaceseg.geometry.mesh import cone_volumes
-
 
 def directed_edges(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The start and the end of each edge of (F, corners) faces. A closed mesh has every edge once in each direction."""
@@ -15,6 +13,22 @@ def neighbour_mean(faces: np.ndarray) -> sparse.csr_matrix:
     """The (V, V) matrix that gives each vertex the mean of its neighbours' values."""
     start, end = directed_edges(faces)
     return sparse.csr_matrix((1 / np.bincount(start)[start], (start, end)))
+
+
+def corner_rows(points: np.ndarray, triangles: np.ndarray) -> list[np.ndarray]:
+    """The triangles' first, second and third corners, each (3, T): numpy is far quicker along such long rows."""
+    rows = np.ascontiguousarray(points.T)
+    return [rows.take(corner, axis=1) for corner in triangles.T]
+
+
+def cross_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The cross products of (3, ...) vectors."""
+    return np.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
+
+
+def spans(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """(T,) triple products of (3, T) corners: positive where a triangle faces away from the origin."""
+    return np.einsum("it,it->t", a, cross_rows(b, c))
 
 
 def area_vectors(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -41,13 +55,13 @@ def vertex_area_vectors(points: np.ndarray, triangles: np.ndarray) -> np.ndarray
 def rounding_matrix(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """The (4, 4) shift and stretch, with no turn, that gives the solid the centre and moments of the unit ball."""
     origin = points.mean(axis=0)
-    weights = cone_volumes(points - origin, triangles)
+    a, b, c = corner_rows(points - origin, triangles)
+    weights = spans(a, b, c)
     weights /= weights.sum()
-    corners = points[triangles] - origin
-    sums = corners.sum(axis=1)
-    centre = weights @ sums / 4
-    terms = np.concatenate([corners, sums[:, None]], axis=1).reshape(-1, 3)
-    variances, axes = np.linalg.eigh((terms.T * weights.repeat(4)) @ terms / 20 - np.outer(centre, centre))
+    sums = a + b + c
+    centre = sums @ weights / 4
+    moments = sum((term * weights) @ term.T for term in (a, b, c, sums)) / 20
+    variances, axes = np.linalg.eigh(moments - np.outer(centre, centre))
     matrix = np.eye(4)
     matrix[:3, :3] = axes / np.sqrt(5 * variances) @ axes.T
     matrix[:3, 3] = -matrix[:3, :3] @ (origin + centre)
