@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from surfaceseg import __version__
-from surfaceseg.cli import demo, evaluate, models, segment, train
+from surfaceseg.cli import demo, evaluate, mesh, models, segment, train
 from surfaceseg.errors import SurfaceSegError
 
 
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"surfaceseg {__version__}")
     parser.set_defaults(started=time.monotonic())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, segment, train, evaluate, models):
+    for module in (demo, segment, mesh, train, evaluate, models):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
