@@ -25,7 +25,7 @@ from surfaceseg_slicer.nodes.meshes import add_model_node, set_mesh
 from surfaceseg_slicer.nodes.prompts import prompt_from_node
 from surfaceseg_slicer.nodes.segments import Grid, add_segmentation_node, was_edited, write_segment
 from surfaceseg_slicer.nodes.transforms import Node, matrix_between
-from surfaceseg_slicer.nodes.volumes import PlacedVolume, local_volume
+from surfaceseg_slicer.nodes.volumes import PlacedVolume, add_volume_node, local_volume
 from surfaceseg_slicer.setup import missing_packages
 from surfaceseg_slicer.worker.client import Job, Worker
 from surfaceseg_slicer.worker.messages import Message
@@ -133,6 +133,14 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
         if not self.worker.ready and not self.worker.busy:
             request = {"operation": "load", "model": str(self.store.resolve(model))}
             self._submit("load", Job(request, self._note_device))
+
+    def load_sample(self, on_loaded: Callable[[Node], None]) -> Job:
+        """Start adding a phantom for the bundled prostate model to the scene."""
+        job = Job(
+            {"operation": "sample"}, lambda reply: on_loaded(add_volume_node(reply["volume"], _("Sample phantom")))
+        )
+        self._submit("sample", job)
+        return job
 
     def request(self, delineation: Delineation) -> Attempt:
         """Start bringing the results up to date, in place of an earlier request. A failure ends up in the job."""
@@ -262,5 +270,6 @@ def _put_segment(delineation: Delineation, structure: Structure, mask: np.ndarra
     delineation.segment_id = written
     if not edited:
         return ""
+    node.GetDisplayNode().SetSegmentVisibility2DOutline(earlier, True)  # the surface has moved on to the new one
     old, new = (node.GetSegmentation().GetSegment(each).GetName() for each in (earlier, written))
     return _("'{old}' was edited by hand, so it is kept. This result is in '{new}'.").format(old=old, new=new)

@@ -15,10 +15,10 @@ from surfaceseg_slicer.model_store import ModelEntry
 from surfaceseg_slicer.nodes.meshes import grey_out
 from surfaceseg_slicer.nodes.prompts import BOX, POINT
 from surfaceseg_slicer.nodes.transforms import Node
-from surfaceseg_slicer.nodes.volumes import add_volume_node
 from surfaceseg_slicer.observers import Observers
 from surfaceseg_slicer.placing import Placer
 from surfaceseg_slicer.views import is_shown, look_at, show_volume, slice_layers
+from surfaceseg_slicer.worker.client import Job
 from SurfaceSegCRFLib.delineation import Delineation
 from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
 from SurfaceSegCRFLib.selection import Selection
@@ -33,6 +33,7 @@ class SegmentTab:
         self._models: dict[str, ModelEntry] = {}
         self._entered = self._refreshing = False
         self._look_at_result = False  # when the first one for a new prompt arrives
+        self._sample: Job | None = None  # while it is being made, or until the user moves on from its failure
         self._placer = Placer(self._on_placed)
         # Events come in bursts, and from the middle of other code's changes, so act on them a moment later.
         self._timer = qt.QTimer()
@@ -84,8 +85,10 @@ class SegmentTab:
     def _model_key(self) -> str:
         """The current delineation's model, or the one that the next will get."""
         current = self.selection.current
-        listed = self.ui.modelCombo.currentData
-        return (current and current.model) or (listed if listed in self._models else next(iter(self._models), ""))
+        if current and current.model:
+            return current.model
+        keys = (self.ui.modelCombo.currentData, _SAMPLE_MODEL, *self._models)
+        return next((key for key in keys if key in self._models), "")
 
     def _warm_up(self) -> None:
         if self._entered and self._models:
@@ -112,16 +115,21 @@ class SegmentTab:
         self._refresh()
 
     def _load_sample(self) -> None:
-        from surfaceseg.phantom import make_phantom
+        self._placer.cancel()
+        self._sample = self.logic.load_sample(self._on_sample)
+        self._refresh()
 
-        self._choose_volume(add_volume_node(make_phantom()[0], _("Sample phantom")))
-        self.choose_model(_SAMPLE_MODEL)
-        self._place(POINT)
+    def _on_sample(self, volume: Node) -> None:
+        if self._entered:
+            self._choose_volume(volume)
+            self.choose_model(_SAMPLE_MODEL)
+            self._place(POINT)
 
     def _place(self, kind: str | None) -> None:
         self._placer.cancel()
         current = self.selection.current
         if kind and current:
+            self._sample = None
             show_volume(current.volume)  # or the click might be made on another patient's image
             name = _("{volume} box") if kind == BOX else _("{volume} point")
             self._placer.start(kind, name.format(volume=current.volume.GetName()))
@@ -162,6 +170,12 @@ class SegmentTab:
         if current and not current.model:
             current.model = self._model_key()
         status = self._advance(current) if current else Status(_("Load a volume, or try the sample."))
+        if self._sample and not self._sample.done:
+            status = Status(_("Loading PyTorch and the sample..."), busy=True, outdated=status.outdated)
+        elif status.busy:
+            self._sample = None
+        elif self._sample and self._sample.error:
+            status = Status(self._sample.error, failed=True, outdated=status.outdated)
         self._refreshing = True
         try:
             self._show_inputs(current)
@@ -206,7 +220,7 @@ class SegmentTab:
         for button, kind, word in ((ui.pointButton, POINT, "point"), (ui.boxButton, BOX, "box")):
             button.enabled = bool(current and key) and word in takes
             button.checked = bool(self._placer.node and self._placer.node.IsA(kind))
-        ui.sampleButton.enabled = _SAMPLE_MODEL in self._models
+        ui.sampleButton.enabled = _SAMPLE_MODEL in self._models and (self._sample is None or self._sample.done)
         ui.segmentationSelector.enabled = current is not None
         ui.liveCheckBox.checked = settings.live
         ui.presegmentationCheckBox.checked = settings.show_presegmentation
@@ -228,7 +242,8 @@ class SegmentTab:
         if ui.statusLabel.styleSheet != style:
             ui.statusLabel.styleSheet = style
         ui.progressBar.visible = ui.cancelButton.visible = status.busy
-        ui.updateButton.enabled = bool(current and current.prompt) and not status.busy
+        ui.updateButton.visible = not status.busy
+        ui.updateButton.enabled = bool(current and current.prompt)
         ui.anotherButton.enabled = has_result and not status.busy
         if current and has_result and not status.outdated:
             ui.volumeMlLabel.text = _("{volume:.1f} mL").format(volume=current.volume_ml)

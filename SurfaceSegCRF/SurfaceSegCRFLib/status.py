@@ -44,4 +44,4 @@ def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic) -> Status:
         return Status(attempt.note)
     if delineation.prompt.IsA(BOX):
         return Status(_("Check the outline. The box should touch the organ on all six sides: adjust it in each view."))
-    return Status(_("Check the outline. To improve it, drag the point, or draw a box."))
+    return Status(_("Check the outline. If it is off, drag the point or draw a box."))

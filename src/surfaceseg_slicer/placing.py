@@ -52,16 +52,18 @@ class Placer:
 
     def cancel(self) -> None:
         """Give up the placement, if there is one, without calling `on_end`."""
+        if self.node is None:
+            return
         if self._is_active():
             _interaction_and_selection()[0].SwitchToViewTransformMode()
         node = self._release()
-        if node and node.GetScene():
+        if node.GetScene():
             slicer.mrmlScene.RemoveNode(node)
 
     def _is_active(self) -> bool:
         interaction, selection = _interaction_and_selection()
         placing = interaction.GetCurrentInteractionMode() == interaction.Place
-        return bool(self.node and placing and selection.GetActivePlaceNodeID() == self.node.GetID())
+        return placing and selection.GetActivePlaceNodeID() == self.node.GetID()
 
     def _release(self) -> Node:
         self._timer.stop()

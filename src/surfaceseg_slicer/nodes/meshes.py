@@ -29,7 +29,7 @@ def set_mesh(node: Node, mesh: QuadMesh) -> None:
     quads, surface, normals = vtkCellArray(), vtkPolyData(), vtkPolyDataNormals()
     corners = mesh.quads.astype(np.int64).ravel()
     quads.SetData(
-        *(numpy_to_vtkIdTypeArray(a, deep=True) for a in (np.arange(0, len(corners) + 1, 4, np.int64), corners))
+        *(numpy_to_vtkIdTypeArray(a, deep=True) for a in (np.arange(0, len(corners) + 1, 4, dtype=np.int64), corners))
     )
     surface.SetPoints(vtk_points(mesh.points))
     surface.SetPolys(quads)

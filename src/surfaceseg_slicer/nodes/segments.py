@@ -94,11 +94,15 @@ def _fingerprint(segment: Node) -> str:
     labelmap = segment.GetRepresentation(_LABELMAP)
     if labelmap is None or labelmap.IsEmpty():
         return "empty"
-    inside = image_volume(labelmap, vtkMatrix4x4()).array == segment.GetLabelValue()
+    matrix = vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(matrix)
+    layer = image_volume(labelmap, matrix)
+    inside = layer.array == segment.GetLabelValue()
     if not inside.any():
         return "empty"
-    voxels = trim(Volume(inside, np.eye(4))).array  # saving and loading change the margin around them
-    return hashlib.sha256(str(voxels.shape).encode() + np.packbits(voxels.T).tobytes()).hexdigest()[:24]
+    voxels = trim(Volume(inside, layer.affine))  # saving and loading change the margin around them
+    place = [*voxels.array.shape, *np.rint(voxels.affine[:3, 3] * np.pi).astype(int).tolist()]  # no round number ties
+    return hashlib.sha256(str(place).encode() + np.packbits(voxels.array.T).tobytes()).hexdigest()[:24]
 
 
 def write_segment(
@@ -126,7 +130,7 @@ def write_segment(
         segment_id = segmentation.GetSegmentIdBySegment(segment)
         node.CreateDefaultDisplayNodes()
         # The model draws the outline; a second one along the voxels' edges, and a strong fill, would hide the anatomy.
-        node.GetDisplayNode().SetSegmentOpacity2DFill(segment_id, 0.4)
+        node.GetDisplayNode().SetSegmentOpacity2DFill(segment_id, 0.3)
         node.GetDisplayNode().SetSegmentVisibility2DOutline(segment_id, False)
     else:
         logic = slicer.vtkSlicerSegmentationsModuleLogic

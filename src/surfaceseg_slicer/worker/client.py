@@ -4,15 +4,16 @@ import logging
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.child_process import child_environment, python_command
-from surfaceseg_slicer.worker.messages import REPLY, REQUEST, Message, take_message, write_message
+from surfaceseg_slicer.child_process import _take, child_environment, python_command
+from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
 
 
 @dataclass(eq=False)
@@ -37,6 +38,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
         self._folder = Path()
+        self._lifeline: IO[bytes] | None = None
         self._running: Job | None = None
         self._jobs: dict[Hashable, Job] = {}  # those not done, oldest first
 
@@ -53,7 +55,11 @@ class Worker:
     def withdraw(self, subject: Hashable) -> None:
         """Drop a subject's job, and its reply if it is under way. The process lives on."""
         if subject in self._jobs:
-            self._jobs.pop(subject).end(cancelled=True)
+            job = self._jobs.pop(subject)
+            job.end(cancelled=True)
+            if job is self._running:
+                with suppress(OSError):  # this only saves time
+                    (self._folder / UNWANTED).touch()
 
     def stop(self) -> None:
         """Cancel every job and end the process."""
@@ -68,7 +74,8 @@ class Worker:
             self._send_next()
         elif (self._folder / REPLY).exists():
             self._running, self.ready = None, True
-            self._deliver(job, take_message(self._folder / REPLY))
+            self._unqueue(job)  # first, because its on_reply may submit another
+            self._deliver(job)
             self._send_next()
         elif process.poll() is not None:
             output = (self._folder / "log.txt").read_text(encoding="utf-8", errors="replace").strip()
@@ -77,7 +84,11 @@ class Worker:
             self._finish(job, _cause_of_death(process.returncode, output))
             self._send_next()
 
-    def _deliver(self, job: Job, reply: Message) -> None:
+    def _deliver(self, job: Job) -> None:
+        try:
+            reply = take_message(self._folder / REPLY)
+        except OSError as failure:  # the file must not be taken for the next job's reply
+            reply = {"error": f"The worker's reply could not be read: {failure}.", "fatal": str(failure)}
         if "fatal" in reply:
             logging.error("The SurfaceSeg worker failed:\n%s", reply["fatal"])
             self._end_process()
@@ -91,10 +102,13 @@ class Worker:
             error = f"{type(fault).__name__}: {fault}"
             raise
         finally:
-            self._finish(job, error)
+            job.end(error)
 
     def _finish(self, job: Job, error: str) -> None:
         job.end(error)
+        self._unqueue(job)
+
+    def _unqueue(self, job: Job) -> None:
         self._jobs = {subject: other for subject, other in self._jobs.items() if other is not job}
 
     def _send_next(self) -> None:
@@ -104,9 +118,8 @@ class Worker:
         try:
             if self._process is None or self._process.poll() is not None:
                 self._start_process()
-            assert self._process and self._process.stdin
+            (self._folder / UNWANTED).unlink(missing_ok=True)
             write_message(self._folder / REQUEST, job.request)
-            self._process.stdin.write(b"\n")
             self._running = job
         except OSError as error:
             self._end_process()
@@ -115,28 +128,27 @@ class Worker:
     def _start_process(self) -> None:
         self._end_process()
         self._folder = Path(tempfile.mkdtemp(prefix="surfaceseg-"))  # only this user can open it
-        try:
-            with (self._folder / "log.txt").open("wb") as log:
-                self._process = subprocess.Popen(
-                    python_command("surfaceseg_slicer.worker.operations", self._folder),
-                    bufsize=0,
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=subprocess.STDOUT,
-                    env=child_environment(),
-                    creationflags=subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
-                )
-        except OSError:
-            shutil.rmtree(self._folder)
-            raise
+        self._lifeline = (self._folder / LIFELINE).open("ab")
+        if not _take(self._lifeline, wait=False):
+            raise OSError(f"files cannot be locked in '{self._folder.parent}'")
+        with (self._folder / "log.txt").open("wb") as log:
+            self._process = subprocess.Popen(
+                python_command("surfaceseg_slicer.worker.operations", self._folder),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=child_environment(),
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
 
     def _end_process(self) -> None:
-        process, self._process, self._running, self.ready = self._process, None, None, False
-        if process and process.stdin:
-            process.stdin.close()
-            process.kill()
+        if self._process:
+            self._process.kill()
+            self._killed = [each for each in (*self._killed, self._process) if each.poll() is None]  # reaped later
+        if self._lifeline:
+            self._lifeline.close()
             shutil.rmtree(self._folder, ignore_errors=True)
-            self._killed = [other for other in (*self._killed, process) if other.poll() is None]  # reaped later
+        self._process, self._lifeline, self._running, self.ready = None, None, None, False
 
 
 def _cause_of_death(code: int, output: str) -> str:

@@ -1,7 +1,7 @@
 """What Slicer and the worker say to each other: plain values and arrays, in a file that holds no pickle.
 
-Files, not pipes, carry them, because Slicer cannot read or fill a pipe without either blocking or a thread, and its
-Python threads stall while the window is idle.
+Files carry them, not pipes: Slicer cannot read or fill a pipe without either blocking or a thread, its Python threads
+stall while the window is idle, and a launcher stands between the two processes.
 """
 
 import json
@@ -16,7 +16,8 @@ from surfaceseg.geometry.volume import Volume
 
 Message = dict[str, Any]  # values: what JSON holds, arrays, and the classes below
 
-REQUEST, REPLY = "request.npz", "reply.npz"
+# The files in the folder that both share.
+REQUEST, REPLY, LIFELINE, UNWANTED = "request.npz", "reply.npz", "lock", "unwanted"
 _CLASSES = {kind.__name__: kind for kind in (Box, Point, QuadMesh, Volume)}
 
 

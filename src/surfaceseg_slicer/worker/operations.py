@@ -12,7 +12,7 @@ from surfaceseg.geometry.prompts import Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
 from surfaceseg_slicer.worker.messages import Message
-from surfaceseg_slicer.worker.server import serve_requests
+from surfaceseg_slicer.worker.server import serve_requests, stop_if_unwanted
 
 if TYPE_CHECKING:
     from surfaceseg.surface.model import SurfaceModel
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @lru_cache(maxsize=4)
 def _load(path: str, version: tuple[int, int]) -> "SurfaceModel":
-    return surfaceseg.load_model(path)
+    model = surfaceseg.load_model(path)
+    for layer in model.network.modules():
+        layer.register_forward_pre_hook(stop_if_unwanted)
+    return model
 
 
 def _model(path: str) -> "SurfaceModel":
@@ -38,13 +41,21 @@ def segment(model: str, volume: Volume, prompt: Prompt, grid: tuple[list[int], n
     """The surface for a prompt and, given a grid's shape and affine, its voxels on that grid."""
     result = _model(model).segment(volume, prompt)
     reply = {"mesh": result.mesh, "presegmentation": result.presegmentation, **load(model)}
+    stop_if_unwanted()
     if grid:
         mask = rasterize(result.mesh, Volume(np.broadcast_to(False, grid[0]), grid[1]))
         reply["mask"] = Volume(np.asfortranarray(mask.array), mask.affine)  # VTK's order, so that Slicer only copies
     return reply
 
 
-OPERATIONS: dict[str, Callable[..., Message]] = {"load": load, "segment": segment}
+def sample() -> Message:
+    """An image to try the module on. Making it takes too long for Slicer's own thread."""
+    from surfaceseg.phantom import make_phantom
+
+    return {"volume": make_phantom()[0]}
+
+
+OPERATIONS: dict[str, Callable[..., Message]] = {"load": load, "sample": sample, "segment": segment}
 
 if __name__ == "__main__":
     serve_requests(OPERATIONS)

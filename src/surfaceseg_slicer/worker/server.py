@@ -1,34 +1,42 @@
-"""The worker's loop. Each byte on standard input announces a request, and the end of that input ends the process."""
+"""The worker's loop. It lives for as long as Slicer holds the lock on a file in their folder."""
 
 import os
 import shutil
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.worker.messages import REPLY, REQUEST, Message, take_message, write_message
+from surfaceseg_slicer.child_process import _take
+from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
+
+
+def stop_if_unwanted(*_: object) -> None:
+    """For operations to call often, so that a newer request need not wait for the end of one that it superseded."""
+    if Path(sys.argv[1], UNWANTED).exists():
+        raise SurfaceSegError("The request was withdrawn.")
 
 
 def serve_requests(operations: dict[str, Callable[..., Message]]) -> None:
     """Answer for ever. A request names its "operation"; its other entries are that function's arguments."""
     folder = Path(sys.argv[1])
-    announced = threading.Semaphore(0)
-    # On Windows, loading a DLL that inspects standard input hangs while a thread reads it, so read a private copy.
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lifeline = (folder / LIFELINE).open("ab")
 
-    def listen() -> None:
-        while os.read(lifeline, 1):
-            announced.release()
+    def end_with_slicer() -> None:
+        while not _take(lifeline, wait=False):
+            time.sleep(0.1)
         # Slicer has cancelled, quit or crashed. It could kill only the launcher, PythonSlicer, and not this process.
+        lifeline.close()
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
-    while announced.acquire():
+    threading.Thread(target=end_with_slicer, daemon=True).start()
+    while True:
+        while not (folder / REQUEST).exists():
+            time.sleep(0.004)
         request = take_message(folder / REQUEST)
         try:
             reply = operations[request.pop("operation")](**request)
