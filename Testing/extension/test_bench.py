@@ -1,5 +1,6 @@
 """The bench must refuse what Slicer would refuse, or the tests that stand on it prove nothing."""
 
+import re
 import sys
 
 import numpy as np
@@ -143,6 +144,18 @@ def test_a_click_places_a_point_where_the_pixel_is(bench, views):
     np.testing.assert_allclose(slicer.util.arrayFromMarkupsControlPoints(point), [[8, 12, 11]], atol=0.1)
     assert np.asarray(views["Red"].grab()).std() > 0
     assert views["3D"].grab().size == (400, 400)
+
+
+def test_the_extension_uses_nothing_that_exists_only_here():
+    """PyQt is not in Slicer, and slicer-core alone lets `slicer.getNode` stand for `slicer.util.getNode`."""
+    import slicer
+    from slicer_bench.application import REPOSITORY
+
+    shortcuts = "|".join(name for name, value in vars(slicer.util).items() if callable(value))
+    files = [*REPOSITORY.glob("SurfaceSegCRF/**/*.py"), *REPOSITORY.glob("src/surfaceseg_slicer/**/*.py")]
+    source = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    assert "slicer.util.loadUI" in source
+    assert re.findall(rf"PyQt|PySide|slicer_core|\bslicer\.(?:{shortcuts})\b", source) == []
 
 
 def test_nothing_is_left_for_other_tests(tmp_path):

@@ -221,7 +221,8 @@ def running(folder):
 
     @calldata_type(VTK_STRING)
     def note_vtk_error(caller, event, text):
-        bench.errors.append(text)
+        if "preset name: Reformat" not in text:  # Slicer logs this on loading any scene with a tilted slice view
+            bench.errors.append(text)
 
     def note_exception(*info):
         bench.errors.append("".join(traceback.format_exception(*info)))

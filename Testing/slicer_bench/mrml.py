@@ -9,6 +9,8 @@ from vtkmodules.vtkCommonCore import vtkCollection
 from vtkmodules.vtkRenderingUI import vtkGenericRenderWindowInteractor
 
 _LOGICS = {
+    "Data": "vtkSlicerDataModuleLogic",
+    "SubjectHierarchy": "vtkSlicerSubjectHierarchyModuleLogic",
     "Volumes": "vtkSlicerVolumesLogic",
     "Models": "vtkSlicerModelsLogic",
     "Markups": "vtkSlicerMarkupsLogic",
@@ -40,6 +42,8 @@ def core():
     logics["Colors"].AddDefaultColorNodes()
     for name, logic in logics.items():
         application.SetModuleLogic(name, logic)
+    # The application's Qt side sees to it that a closed scene gets a new subject hierarchy.
+    scene.AddObserver(scene.EndCloseEvent, lambda *_: slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene))
     slice_logics = vtkCollection()
     for name, logic in slices.items():
         node = logic.AddSliceNode(name)
@@ -47,9 +51,17 @@ def core():
         node.SetOrientation(_SLICES[name])
         slice_logics.AddItem(logic)
     application.SetSliceLogics(slice_logics)
-    view.AddViewNode("1")
+    view_node = view.AddViewNode("1")
     interactors = {name: vtkGenericRenderWindowInteractor() for name in (*slices, "3D")}
-    return SimpleNamespace(scene=scene, application=application, logics=logics, slices=slices, view=view, interactors=interactors)
+    return SimpleNamespace(
+        scene=scene,
+        application=application,
+        logics=logics,
+        slices=slices,
+        view=view,
+        view_node=view_node,
+        interactors=interactors,
+    )
 
 
 class IOManager:

@@ -89,7 +89,7 @@ class View:
 class ThreeDView(View):
     def __init__(self):
         super().__init__(
-            slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance(), _3D_MANAGERS, core().view.GetViewNode()
+            slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance(), _3D_MANAGERS, core().view_node
         )
 
 

@@ -1,0 +1,172 @@
+"""The real worker, the bundled model and the real trainer, from the first click to a reloaded scene."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+from slicer_scenes import dice, points_of, voxels_of
+
+from surfaceseg import Point, load_model, read_volume
+from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.phantom import make_phantom
+from surfaceseg.training.dataset import add_case, find_cases
+
+TESTING = Path(__file__).parents[2]
+
+
+@pytest.fixture(params=["phantom", "prostate scan"])
+def cases(request):
+    """Four (image, label) pairs. The first is segmented, and the others are the training folder."""
+    if request.param == "phantom":
+        return [make_phantom(seed) for seed in range(4)]
+    folder = request.getfixturevalue("data_folder") / "prostate"
+    names = [f"prostate_{number:02}.nii.gz" for number in (4, 0, 1, 3)]
+    return [(read_volume(folder / "images" / name), read_volume(folder / "labels" / name)) for name in names]
+
+
+def test_the_whole_story(bench, views, settle, cases, tmp_path):
+    import slicer
+
+    (image, label), *others = cases
+    truth, center = label.array != 0, label_bounds(label).center
+    for number, case in enumerate(others):
+        add_case(tmp_path / "My Cases (2)", f"case {number}", *case)
+    scan = add_case(tmp_path / "inbox", "patient", image, label).image
+
+    def overlap(current):
+        assert "mL" in ui.volumeMlLabel.text, ui.statusLabel.text
+        return dice(voxels_of(current.segmentation, current.segment_id, current.volume), truth)
+
+    # Load, seed, and see the mesh.
+    panel = bench.open_module("SurfaceSegCRF")
+    ui, train = panel.ui, panel.train_tab.ui
+    slicer.util.loadVolume(scan)
+    bench.wait_until(lambda: ui.pointButton.enabled)
+    bench.click(ui.pointButton)
+    views["Red"].click(center)
+    current = settle()
+    assert overlap(current) > 0.8
+    colour = np.multiply(current.surface.GetDisplayNode().GetColor(), 255)
+    assert np.sum(np.abs(np.asarray(views["Red"].grab()) - colour).max(axis=-1) < 3) > 100
+    assert np.subtract(*views["3D"].grab().getpixel((200, 200))[::2]) > 20  # flesh-coloured, on a blue background
+
+    # Move the seed.
+    before = points_of(current.surface)
+    views["Red"].drag(center, center + np.array([4, -3, 0]))
+    assert overlap(settle()) > 0.8
+    assert 0 < np.linalg.norm(points_of(current.surface) - before, axis=1).mean() < 4
+
+    # Add the result to the cases, and train on them.
+    bench.click(ui.trainOneButton)
+    train.folderEdit.currentPath = str(tmp_path / "My Cases (2)")
+    if train.addSection.collapsed:
+        bench.click(train.addSection)
+    train.caseSegmentSelector.setCurrentNode(current.segmentation)
+    bench.choose(train.caseSegmentSelector, "Prostate")
+    bench.wait_until(lambda: train.addCaseButton.enabled)
+    bench.click(train.addCaseButton)
+    train.organEdit.text, train.sequenceEdit.text, train.minutesSpinBox.value = "Prostate", "our scanner", 0.2
+    bench.wait_until(lambda: train.casesTable.rowCount == 4 and train.startButton.enabled)
+    assert len(find_cases(tmp_path / "My Cases (2)")) == 4
+    bench.click(train.startButton)
+    bench.wait_until(lambda: not train.stopButton.enabled, 180)
+    assert ui.modelCombo.findText("Prostate, our scanner") >= 0, train.jobStatusLabel.text
+
+    # Use the new model. Until it is chosen, the checked result stays.
+    assert settle().model == "prostate"
+    before = points_of(current.surface)
+    ui.tabs.currentIndex = 0
+    bench.choose(ui.modelCombo, "our scanner")
+    # How good twelve seconds of training are depends on the machine, so compare with the library's own answer.
+    trained = load_model(panel.logic.store.resolve(settle().model))
+    expected = trained.segment(image, Point(slicer.util.arrayFromMarkupsControlPoints(current.prompt)))
+    np.testing.assert_allclose(points_of(current.surface), expected.mesh.points, atol=0.05)
+    assert not np.allclose(points_of(current.surface), before, atol=0.05)
+
+    # Save, close and reload.
+    before, ml, score = points_of(current.surface), ui.volumeMlLabel.text, overlap(current)
+    assert slicer.util.saveScene(str(tmp_path / "story.mrb"))
+    bench.scene.Clear(0)
+    assert settle() is None
+    slicer.util.loadScene(tmp_path / "story.mrb")
+    current = settle()
+    assert (ui.modelCombo.currentText, ui.volumeMlLabel.text, overlap(current)) == ("Prostate, our scanner", ml, score)
+    np.testing.assert_allclose(points_of(current.surface), before, atol=1e-3)
+    bench.choose(ui.modelCombo, "T2")
+    assert overlap(settle()) > 0.8 and current.segmentation.GetSegmentation().GetNumberOfSegments() == 1
+
+
+def run_console(tmp_path, source):
+    (tmp_path / "script.py").write_text(source, encoding="utf-8")
+    command = [sys.executable, str(TESTING / "slicer_console.py"), "script.py"]
+    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=300)
+
+
+def test_the_manuals_script_runs_in_the_console_without_loading_torch(tmp_path):
+    image, label = make_phantom()
+    nibabel.save(nibabel.Nifti1Image(image.array, image.affine), tmp_path / "t2.nii.gz")
+    manual = (TESTING.parent / "docs" / "slicer.md").read_text(encoding="utf-8")
+    script = manual.split("```python\n")[1].split("```")[0]
+    done = run_console(tmp_path, script + "import sys; assert 'torch' not in sys.modules")
+    assert done.returncode == 0, done.stderr
+    saved = read_volume(tmp_path / "prostate.seg.nrrd")
+    np.testing.assert_allclose(saved.affine, image.affine, atol=1e-4)
+    assert dice(saved.array != 0, label.array != 0) > 0.85
+    assert float(done.stdout.split()[0]) == pytest.approx(saved.array.sum() * saved.voxel_ml, rel=0.05)
+    assert (tmp_path / "prostate.vtp").stat().st_size > 10_000
+
+
+def test_start_up_imports_nothing_heavy_and_a_failing_script_fails(tmp_path):
+    heavy = {"torch", "scipy", "SimpleITK", "nibabel", "safetensors", "pyacvd"}
+    done = run_console(
+        tmp_path, f"import sys; print(slicer.modules.surfacesegcrf.title, {heavy} & set(sys.modules)); 1 / 0"
+    )
+    assert done.stdout == "SurfaceSeg CRF set()\n"
+    assert done.returncode == 1 and "ZeroDivisionError" in done.stderr
+
+
+FIRST_RUN = """
+import sys, time
+absent = dict.fromkeys(["torch", "safetensors", "nibabel", "pyacvd"])
+sys.modules.update(absent)
+import numpy
+volume = slicer.util.addVolumeFromArray(numpy.ones((5, 5, 5)))
+point = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+point.AddControlPoint([1, 1, 1])
+slicer.util.selectModule("SurfaceSegCRF")
+panel = slicer.util.getModuleWidget("SurfaceSegCRF")
+assert panel.setup_panel.widget.visible and not panel.ui.sampleButton.enabled
+try:
+    panel.logic.segment(volume, point)
+except ValueError as error:
+    print(error)
+for name in absent:
+    del sys.modules[name]
+while panel.setup_panel.widget.visible:
+    slicer.app.processEvents()
+    time.sleep(0.01)
+assert panel.ui.pointButton.enabled
+print(panel.ui.modelCombo.currentText)
+"""
+
+
+def test_the_module_opens_before_the_first_install_and_works_after_it(tmp_path):
+    done = run_console(tmp_path, FIRST_RUN)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    refusal, model = done.stdout.splitlines()
+    assert "to install torch, " in refusal and model == "Prostate, T2 MRI"
+
+
+def test_the_self_test_passes_and_leaves_the_scene_as_it_was(bench, settle):
+    import slicer
+
+    bench.open_module("SurfaceSegCRF")
+    mine = bench.scene.AddNewNodeByClass("vtkMRMLModelNode")
+    settle()
+    before = list(bench.scene.GetNodes())
+    slicer.selfTests["SurfaceSegCRF"]()
+    settle()
+    assert list(bench.scene.GetNodes()) == before and mine in before

@@ -1,0 +1,95 @@
+"""Make the pictures in Resources/Screenshots, by working the module with the mouse outside the application.
+
+Usage: SURFACESEG_DATA=FOLDER python tools/make_screenshots.py
+"""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import slicer
+from PIL import Image, ImageDraw, ImageFont
+
+from surfaceseg import read_volume
+from surfaceseg.geometry.labels import label_bounds
+
+REPOSITORY = Path(__file__).parents[1]
+sys.path.insert(0, str(REPOSITORY / "Testing"))
+
+from slicer_bench.application import running  # noqa: E402
+from slicer_bench.views import open_views  # noqa: E402
+
+CASE = "prostate_04.nii.gz"
+CREDIT = (
+    "Rendered outside the Slicer application.  "
+    "Scan: NCI-ISBI 2013 challenge, Radboud University Nijmegen Medical Centre, CC BY 3.0."
+)
+WIDTH, HEIGHT, FIELD_MM = 480, 400, 84
+# Each view's title, its colour in Slicer, and the patient's directions at its left, right, top and bottom.
+VIEWS = {
+    "Red": ("Axial", "#f34a33", "RLAP"),
+    "3D": ("3D", "#7483e9", ""),
+    "Green": ("Coronal", "#6eb04b", "RLSI"),
+    "Yellow": ("Sagittal", "#edd54c", "APSI"),
+}
+
+
+def frame_organ(views: dict[str, Any], surface: Any, volume: Any, center: np.ndarray) -> None:
+    """Zoom and set the contrast as a reader would, and turn the 3D view so that it shows the quads."""
+    for name in ("Red", "Green", "Yellow"):
+        views[name].node.JumpSliceByCentering(*center)
+        views[name].node.SetFieldOfView(FIELD_MM * WIDTH / HEIGHT, FIELD_MM, 1)
+    volume.GetDisplayNode().AutoWindowLevelOff()
+    volume.GetDisplayNode().SetWindowLevelMinMax(0, np.percentile(slicer.util.arrayFromVolume(volume), 99.7))
+    views["3D"].node.SetBoxVisible(False)
+    views["3D"].node.SetAxisLabelsVisible(False)
+    camera = views["3D"].renderer.GetActiveCamera()
+    camera.Azimuth(-35)
+    camera.Elevation(20)
+    camera.Dolly(1.5)
+    views["3D"].renderer.ResetCameraClippingRange()
+    surface.GetDisplayNode().SetEdgeVisibility(True)
+    surface.GetDisplayNode().SetEdgeColor(0.55, 0.33, 0.29)
+
+
+def four_up(views: dict[str, Any]) -> Image.Image:
+    bar, font = 20, ImageFont.load_default(13)
+    picture = Image.new("RGB", (2 * WIDTH + 2, 2 * (HEIGHT + bar) + 24), "#202020")
+    draw = ImageDraw.Draw(picture)
+    for index, (name, (title, colour, sides)) in enumerate(VIEWS.items()):
+        x, y = index % 2 * (WIDTH + 2), index // 2 * (HEIGHT + bar) + bar
+        picture.paste(views[name].grab(), (x, y))
+        draw.rectangle((x, y - bar, x + WIDTH - 1, y - 1), colour)
+        draw.text((x + 8, y - bar / 2), title, "black", font, "lm")
+        places = (10, HEIGHT / 2), (WIDTH - 10, HEIGHT / 2), (WIDTH / 2, 10), (WIDTH / 2, HEIGHT - 10)
+        for letter, (right, down) in zip(sides, places, strict=False):
+            draw.text((x + right, y + down), letter, "white", font, "mm", stroke_width=2, stroke_fill="black")
+    draw.text((8, picture.height - 12), CREDIT, "#dddddd", font, "lm")
+    return picture
+
+
+def main() -> None:
+    data, output = Path(os.environ["SURFACESEG_DATA"], "prostate"), REPOSITORY / "Resources" / "Screenshots"
+    center = label_bounds(read_volume(data / "labels" / CASE)).center
+    with TemporaryDirectory() as folder, running(folder) as bench:
+        os.environ["SURFACESEG_HOME"] = folder  # so that nobody's own models show
+        views, panel = open_views(WIDTH, HEIGHT), bench.open_module("SurfaceSegCRF")
+        volume = slicer.util.loadVolume(data / "images" / CASE, {"name": "T2 axial"})
+        bench.wait_until(lambda: panel.ui.pointButton.enabled)
+        bench.click(panel.ui.pointButton)
+        views["Red"].click(center)
+        bench.wait_until(lambda: panel.ui.anotherButton.enabled)
+        views["Red"].move(center + 25)  # off the point, which is highlighted under the mouse
+        frame_organ(views, panel.segment_tab.selection.current.surface, volume, center)
+        output.mkdir(parents=True, exist_ok=True)
+        four_up(views).save(output / "views.png", optimize=True)
+        bottom = panel.ui.resultGroup.mapTo(panel.parent, panel.ui.resultGroup.rect.bottomLeft()).y()
+        picture = bench.grab(panel.parent)
+        picture.crop((0, 0, picture.width, bottom + 12)).save(output / "panel.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()
