@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from surfaceseg import QuadMesh, SurfaceSegError, Volume
 from surfaceseg.files.images import LabelLayer
-from surfaceseg.files.label_choice import choose_labels
+from surfaceseg.files.label_choice import choose_labels, labels_in
 from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.files.outputs import save_mesh
 from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
@@ -64,15 +64,15 @@ def test_labels_are_chosen_by_value_or_by_name(tmp_path):
 
 def test_overlapping_segments_that_share_a_value_need_a_name():
     layers = [LabelLayer(Volume(LARGE, GRID.affine), {1: "Gland"}), LabelLayer(Volume(SMALL, GRID.affine), {1: "Zone"})]
-    (zone,) = choose_labels(layers, None, "Zone")
+    (zone,) = choose_labels(labels_in(layers), None, "Zone")
     np.testing.assert_array_equal(zone.layer.array, SMALL)
     with pytest.raises(SurfaceSegError, match=r"Gland.*Zone"):
-        choose_labels(layers, [1], None)
+        choose_labels(labels_in(layers), [1], None)
 
 
 def test_an_atlas_of_many_small_labels_is_no_grey_value_image():
     blocks = np.arange(512).reshape(8, 8, 8).repeat(4, 0).repeat(4, 1).repeat(4, 2)
-    assert len(choose_labels([LabelLayer(Volume(blocks, np.eye(4)), {})], None, None)) == 511
+    assert len(labels_in([LabelLayer(Volume(blocks, np.eye(4)), {})])) == 511
 
 
 def test_any_closed_surface_is_meshed(tmp_path):

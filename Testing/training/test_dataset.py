@@ -61,7 +61,7 @@ def test_overlapping_segments_saved_by_slicer(tmp_path):
     save(node, slicer.vtkMRMLSegmentationStorageNode(), tmp_path / "labels" / "a.seg.nrrd")
     (case,) = find_cases(tmp_path)
     np.testing.assert_array_equal(paste(read_case(case, None)[1], IMAGE).array, gland | zone)
-    with pytest.raises(SurfaceSegError, match="'gland' and 'zone' share the value 1"):
+    with pytest.raises(SurfaceSegError, match=r"segments 1 \('gland'\) and 1 \('zone'\)"):
         read_case(case, [1])
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import matching_suffix
 from surfaceseg.files.images import LabelLayer, read_label_layers
-from surfaceseg.files.label_choice import Label, choose_labels
+from surfaceseg.files.label_choice import Label, choose_labels, labels_in, merged
 from surfaceseg.files.surfaces import SURFACE_SUFFIXES, read_surface, split_cells
 from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
 from surfaceseg.geometry.labels import paste, trim
@@ -39,11 +39,11 @@ def quad_mesh(
     """
     check_numbering(numbering)
     if isinstance(source, Volume):
-        return _of_labels(choose_labels([LabelLayer(source, {})], labels, segment), numbering)
+        return _of_labels(choose_labels(labels_in([LabelLayer(source, {})]), labels, segment), numbering)
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
         if not matching_suffix(path, SURFACE_SUFFIXES):
-            return _of_labels(choose_labels(read_label_layers(path), labels, segment), numbering)
+            return _of_labels(choose_labels(labels_in(read_label_layers(path)), labels, segment), numbering)
         points, triangles = read_surface(path)
     else:
         points, triangles = _triangles((source.points, source.quads) if isinstance(source, QuadMesh) else source)
@@ -64,14 +64,11 @@ def _triangles(surface: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _of_labels(labels: list[Label], numbering: str) -> QuadMesh:
-    inside = np.zeros_like(labels[0].layer.array, bool)
-    for label in labels:
-        inside |= label.layer.array == label.value
-    mask = Volume(inside, labels[0].layer.affine)
+    mask = merged(labels)
     if len(labels) > 1:  # a small organ beside a large one must not be dropped as an island
         part = trim(mask)
         try:
-            main = paste(Volume(without_islands(part.array), part.affine), mask).array
+            main = paste(Volume(without_islands(part.array > 0), part.affine), mask).array
             joined = all((label.layer.array[main] == label.value).any() for label in labels)
         except SurfaceSegError:
             joined = False

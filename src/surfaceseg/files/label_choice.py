@@ -22,11 +22,23 @@ class Label(NamedTuple):
         return f"{self.value} ({self.name!r})" if self.name else str(self.value)
 
 
-def choose_labels(layers: Sequence[LabelLayer], values: Sequence[int] | None, segment: str | None) -> list[Label]:
-    """The labels of these values, or the segment of this name or value, or else all. Each has some voxel."""
+def labels_in(layers: Sequence[LabelLayer]) -> list[Label]:
+    """Every label that has some voxel."""
+    return [label for layer in layers for label in _labels(layer)]
+
+
+def merged(labels: Sequence[Label]) -> Volume:
+    """One uint8 0/1 mask."""
+    inside = np.zeros_like(labels[0].layer.array, bool)
+    for label in labels:
+        inside |= label.layer.array == label.value
+    return Volume(inside.view(np.uint8), labels[0].layer.affine)
+
+
+def choose_labels(present: list[Label], values: Sequence[int] | None, segment: str | None) -> list[Label]:
+    """The labels of these values, or the segment of this name or value, or else all."""
     if values is not None and segment is not None:
         raise SurfaceSegError("Choose by label values or by a segment's name, not both.")
-    present = [label for layer in layers for label in _labels(layer)]
     if not present:
         raise SurfaceSegError("The label map is empty.")
     listed = ", ".join(map(str, present))
@@ -50,7 +62,9 @@ def choose_labels(layers: Sequence[LabelLayer], values: Sequence[int] | None, se
 
 def _only(labels: list[Label]) -> Label:
     if len(labels) > 1:
-        raise SurfaceSegError(f"The choice fits the segments {' and '.join(map(str, labels))}; name one of them alone.")
+        raise SurfaceSegError(
+            f"The choice fits the segments {' and '.join(map(str, labels))}: name one, or save it alone."
+        )
     return labels[0]
 
 

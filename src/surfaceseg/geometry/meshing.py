@@ -20,7 +20,7 @@ from surfaceseg.geometry.validity import intersecting_vertices
 from surfaceseg.geometry.volume import Volume, transform
 
 _MAP_VERTICES = 1200  # of the mesh that is mapped to the sphere
-_MENDING_ROUNDS = 10
+_MENDING_ROUNDS = 16
 _BLURS = (0, 1.5, 3)  # in grid steps; a shape that fails as it is gets further tries without its finest parts
 _MOST_MISSED = 0.2  # the volume between mesh and repaired region, as a share of the region; about a Dice of 0.9
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.triangles import cross_rows
 
 _BATCH = 20_000  # pairs handled at once, so that a wild mesh costs time but no memory
 _INSET = 1e-6  # share of the way to its triangle's centre that a shared corner is moved, so that neighbours part
@@ -54,11 +55,6 @@ def intersecting_triangles(mesh: QuadMesh) -> np.ndarray:
     return found
 
 
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of (3, ...) vectors. np.cross would move the axis to the end, which is several times slower."""
-    return np.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
-
-
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("i...,i...->...", a, b)
 
@@ -70,7 +66,7 @@ def _unfolded_vertices(corners: np.ndarray, quads: np.ndarray, count: int) -> np
     """
     ahead = np.roll(corners, -1, axis=1) - corners
     behind = -np.roll(ahead, 1, axis=1)
-    corner_normals = _cross(ahead, behind)
+    corner_normals = cross_rows(ahead, behind)
     owners = quads.ravel()
     normals = np.stack([np.bincount(owners, axis.ravel(), count) for axis in corner_normals])
     normals = (normals / np.sqrt(_dot(normals, normals) + 1e-300)).take(quads, axis=1)
@@ -143,10 +139,12 @@ def _triangles_meet(points: np.ndarray, first: np.ndarray, second: np.ndarray) -
 
 def _in_plane_axes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(3, 6, N) the normals of (3, 3, N) edges within their triangles' planes. They part most pairs."""
-    return np.concatenate([_cross(_cross(edges[:, :1], edges[:, 1:2]), edges) for edges in (first, second)], axis=1)
+    return np.concatenate(
+        [cross_rows(cross_rows(edges[:, :1], edges[:, 1:2]), edges) for edges in (first, second)], axis=1
+    )
 
 
 def _crossing_axes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(3, 11, N) both triangles' normals, and the normal of each pair of their (3, 3, N) edges."""
-    normals = [_cross(edges[:, :1], edges[:, 1:2]) for edges in (first, second)]
-    return np.concatenate([*normals, *(_cross(first[:, [i]], second) for i in range(3))], axis=1)
+    normals = [cross_rows(edges[:, :1], edges[:, 1:2]) for edges in (first, second)]
+    return np.concatenate([*normals, *(cross_rows(first[:, [i]], second) for i in range(3))], axis=1)

@@ -10,7 +10,6 @@ from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.triangles import neighbour_mean
 from surfaceseg.surface.evidence import Evidence
 
-_MOST_PRESSED = 0.05  # share of the columns
 _FARTHEST_OFF = 0.25  # of the surface's size, between its middle and the prompt's
 _LEAST_FILL = 0.6  # of a drawn box, along any axis
 
@@ -22,6 +21,7 @@ class Calibration:
     uncertainty_scale: float = 1.0
     most_haze: float | None = None
     most_spread: float | None = None
+    most_pressed: float = 0.1
 
 
 def raw_uncertainty(evidence: Evidence) -> np.ndarray:
@@ -44,7 +44,7 @@ def warnings_for(mesh: QuadMesh, evidence: Evidence, asked: Box, drawn: bool, us
             or (drawn and (found.size / asked.size).min() < _LEAST_FILL)
         ),
         "The boundary seems to lie beyond where the model could search: move the prompt, or add pins.": (
-            (evidence.probabilities[:, [0, 1, -2, -1]].sum(axis=1) > 0.3).mean() > _MOST_PRESSED
+            evidence.pressed > usual.most_pressed
         ),
     }
     return tuple(sentence for sentence, seen in signs.items() if seen)

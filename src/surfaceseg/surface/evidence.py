@@ -28,6 +28,11 @@ class Evidence:
         return np.sqrt((self.probabilities * offsets**2).sum(axis=1))
 
     @property
+    def pressed(self) -> float:
+        """The share of the columns whose boundary may well lie at one of their ends, or beyond."""
+        return float((self.probabilities[:, [0, 1, -2, -1]].sum(axis=1) > 0.3).mean())
+
+    @property
     def moves(self) -> np.ndarray:
         """(V,) in samples: how far outward the column network moved the first surface."""
         return self.positions - (self.points.shape[1] - 1) / 2

@@ -26,7 +26,7 @@ _MOST_OVERSHOOT = 2.5  # of any vertex's shift, against the farthest pin's
 
 
 def pinned_mesh(fit: Fit, pins: np.ndarray) -> tuple[QuadMesh, np.ndarray]:
-    """The valid, renumbered mesh through as many of the (P, 3) pins as can be, newest first; and (P,) which it meets."""
+    """The valid, renumbered mesh through as many (P, 3) pins as can be, newest first; and (P,) which it meets."""
     kept = np.ones(len(pins), dtype=bool)
     surface = _bent(fit, pins)
     if not _met(surface, pins).all():

@@ -20,12 +20,13 @@ class Observation:
     ratios: list[float]  # error over twice the uncertainty, at a sample of the vertices
     haze: float
     spread: float
+    pressed: float
 
     @classmethod
     def of(cls, result: SurfaceResult, mask: Volume) -> "Observation":
         evidence = result.fit.evidence
         ratios = vertex_errors(result.mesh.points[::7], mask) / np.maximum(2 * result.uncertainty_mm[::7], 1e-3)
-        return cls(ratios.tolist(), evidence.haze, float(evidence.spread.mean()))
+        return cls(ratios.tolist(), evidence.haze, float(evidence.spread.mean()), evidence.pressed)
 
 
 def calibrate(observations: Sequence[Observation]) -> Calibration:
@@ -36,4 +37,5 @@ def calibrate(observations: Sequence[Observation]) -> Calibration:
         float(np.quantile([ratio for seen in observations for ratio in seen.ratios], _COVERED)),
         limit([seen.haze for seen in observations], 1.4),
         limit([seen.spread for seen in observations], 1.3),
+        Calibration.most_pressed + float(np.quantile([seen.pressed for seen in observations], 0.95)),
     )

@@ -10,7 +10,8 @@ import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
-from surfaceseg.files.images import LabelLayer, read_label_layers, read_volume
+from surfaceseg.files.images import read_label_layers, read_volume
+from surfaceseg.files.label_choice import choose_labels, labels_in, merged
 from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.geometry.labels import trim, window
 from surfaceseg.geometry.volume import Volume
@@ -84,57 +85,14 @@ def _examine(files: CaseFiles, labels: Sequence[int] | None) -> tuple[Volume | N
     except SurfaceSegError as error:
         problems.append(str(error))
     try:
-        layers = [_whole_numbers(layer, files.name) for layer in read_label_layers(files.label)]
-        present = [_values(layer.volume) for layer in layers]
-        values = sorted(set().union(*present))
-        mask = _merge(layers, present, labels, files.name)
+        present = labels_in(read_label_layers(files.label))
+        values = sorted({label.value for label in present})
+        mask = merged(choose_labels(present, labels, None))
     except SurfaceSegError as error:
-        problems.append(str(error))
+        problems.append(f"The label of case '{files.name}': {error}")
     if image is not None and mask is not None and _share_within(mask, image) < 0.5:
         problems.append(f"The label of case '{files.name}' lies mostly or wholly outside its image.")
     return image, mask, CaseReport(files.name, values, problems)
-
-
-def _whole_numbers(layer: LabelLayer, case: str) -> LabelLayer:
-    array = layer.volume.array
-    if array.dtype.kind != "f":
-        return layer
-    array = np.nan_to_num(array, nan=0, posinf=0, neginf=0)
-    whole = np.rint(array)
-    if np.abs(array - whole).max() > 0.01:
-        raise SurfaceSegError(f"The label of case '{case}' holds fractions, so it is not a label map.")
-    return LabelLayer(Volume(whole, layer.volume.affine), layer.names)
-
-
-def _values(label: Volume) -> set[int]:
-    voxels = label.array.ravel(order="K")
-    return {int(value) for value in np.unique(voxels[voxels != 0])}
-
-
-def _merge(layers: list[LabelLayer], present: list[set[int]], labels: Sequence[int] | None, case: str) -> Volume:
-    """`present` holds the values in each layer."""
-    values = set().union(*present)
-    if not values:
-        raise SurfaceSegError(f"The label of case '{case}' is empty.")
-    chosen = values & set(labels) if labels else values
-    if not chosen:
-        wanted, found = " or ".join(map(str, labels or ())), ", ".join(map(str, sorted(values)))
-        raise SurfaceSegError(f"The label of case '{case}' has no voxel of value {wanted}, only of {found}.")
-    for value in sorted(chosen) if labels else ():
-        owners = [layer.names.get(value, "?") for layer, held in zip(layers, present, strict=True) if value in held]
-        if len(owners) > 1:
-            raise SurfaceSegError(
-                f"In case '{case}', the overlapping segments {' and '.join(map(repr, owners))} share the value "
-                f"{value}; save only the segments to train on."
-            )
-    mask = np.zeros_like(layers[0].volume.array, bool)
-    for layer, held in zip(layers, present, strict=True):
-        if held <= chosen:
-            mask |= layer.volume.array != 0
-        else:
-            for value in held & chosen:
-                mask |= layer.volume.array == value
-    return Volume(mask.view(np.uint8), layers[0].volume.affine)
 
 
 def _share_within(mask: Volume, image: Volume) -> float:

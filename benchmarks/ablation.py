@@ -1,0 +1,41 @@
+"""Score a model with its later parts switched off, to see what each adds.
+
+    python benchmarks/ablation.py DATASET MODEL [MODEL ...] [--split val]
+
+For Zhou et al.'s ablation, give models trained with the recipes zhou-ellipsoid and zhou-mean-shape.
+"""
+
+import argparse
+from dataclasses import replace
+
+import surfaceseg as ss
+from surfaceseg.cli.shared import score_table
+from surfaceseg.training.dataset import read_case
+from surfaceseg.training.evaluation import CaseScores, SimulatedUser, cases_of, mean_scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset")
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--split")
+    parser.add_argument("--draws", type=int, default=3)
+    options = parser.parse_args()
+    user = SimulatedUser(options.draws)
+    for path in options.models:
+        model = ss.load_model(path)
+        iterations = model.network.crf.iterations
+        rows: dict[str, list[CaseScores]] = {"presegmentation": [], "without the CRF": [], "whole": []}
+        for files in cases_of(options.dataset, options.split):
+            image, mask = read_case(files, model.info.labels or None)
+            for variant, model.network.crf.iterations in (("without the CRF", 0), ("whole", iterations)):
+                results = list(user.results(model, files.name, image, mask))
+                rows[variant] += [CaseScores.of(files.name, kind, result, mask) for kind, result in results]
+            starts = [(kind, replace(result, mesh=result.presegmentation)) for kind, result in results]
+            rows["presegmentation"] += [CaseScores.of(files.name, kind, result, mask) for kind, result in starts]
+        for variant, scores in rows.items():
+            print(f"{model.info.training['recipe']}, {variant}\n{score_table(mean_scores(scores))}")
+
+
+if __name__ == "__main__":
+    main()
