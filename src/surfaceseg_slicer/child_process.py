@@ -87,7 +87,7 @@ class Task:
             return False
         if (self.folder / "started").exists():
             with (self.folder / "lock").open("ab") as lock:
-                return not _take(lock, wait=False)
+                return not take_lock(lock, wait=False)
         request = self.folder / "request.json"
         recent = request.exists() and time.time() - request.stat().st_mtime < _START_SECONDS
         return self._process is not None or recent
@@ -134,7 +134,7 @@ def serve(work: Callable[[Task], dict[str, Any]]) -> None:
     """The child's side of `Task.start`: do the work, and record its result or one sentence on why it failed."""
     task = Task(Path(sys.argv[1]))
     with (task.folder / "lock").open("ab") as lock:
-        _take(lock, wait=True)
+        take_lock(lock, wait=True)
         (task.folder / "started").touch()
         try:
             outcome = work(task)
@@ -147,7 +147,7 @@ def serve(work: Callable[[Task], dict[str, Any]]) -> None:
         task.write("outcome", outcome)
 
 
-def _take(lock: IO[bytes], wait: bool) -> bool:
+def take_lock(lock: IO[bytes], wait: bool) -> bool:
     """Lock a file until it is closed or the process ends, and say whether that worked."""
     try:
         if sys.platform == "win32":

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.child_process import _take, child_environment, python_command
+from surfaceseg_slicer.child_process import child_environment, python_command, take_lock
 from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
 
 
@@ -129,7 +129,7 @@ class Worker:
         self._end_process()
         self._folder = Path(tempfile.mkdtemp(prefix="surfaceseg-"))  # only this user can open it
         self._lifeline = (self._folder / LIFELINE).open("ab")
-        if not _take(self._lifeline, wait=False):
+        if not take_lock(self._lifeline, wait=False):
             raise OSError(f"files cannot be locked in '{self._folder.parent}'")
         with (self._folder / "log.txt").open("wb") as log:
             self._process = subprocess.Popen(

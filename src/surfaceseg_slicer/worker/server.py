@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.child_process import _take
+from surfaceseg_slicer.child_process import take_lock
 from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
 
 
@@ -26,7 +26,7 @@ def serve_requests(operations: dict[str, Callable[..., Message]]) -> None:
     lifeline = (folder / LIFELINE).open("ab")
 
     def end_with_slicer() -> None:
-        while not _take(lifeline, wait=False):
+        while not take_lock(lifeline, wait=False):
             time.sleep(0.1)
         # Slicer has cancelled, quit or crashed. It could kill only the launcher, PythonSlicer, and not this process.
         lifeline.close()
