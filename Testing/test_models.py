@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -64,3 +65,14 @@ def test_the_trial_passes_on_a_device_that_works_and_rejects_one_that_cannot_com
     devices._try_operations(torch.device("cpu"), training=True)
     with pytest.raises(RuntimeError):
         devices._try_operations(torch.device("meta"), training=False)
+
+
+def test_the_trial_rejects_a_device_that_computes_wrongly(monkeypatch):
+    def with_wrong_convolution(network):
+        copy = deepcopy(network)
+        copy.column_net.body.downs[0].register_forward_hook(lambda _, __, output: output.flip(-1))
+        return copy
+
+    monkeypatch.setattr(devices, "deepcopy", with_wrong_convolution)
+    with pytest.raises(RuntimeError, match="differ from the CPU"):
+        devices._try_operations(torch.device("cpu"), training=False)

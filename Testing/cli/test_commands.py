@@ -13,6 +13,8 @@ from surfaceseg.cli import main
 from surfaceseg.files.model_file import read_model_info
 from surfaceseg.geometry.labels import label_bounds
 from surfaceseg.geometry.metrics import score
+from surfaceseg.geometry.prompts import format_position
+from surfaceseg.geometry.triangles import unit, vertex_area_vectors
 from surfaceseg.phantom import make_phantom
 from surfaceseg.training.dataset import add_case
 
@@ -65,6 +67,8 @@ def test_segment_takes_a_box_with_its_corners_in_either_order(run, case, tmp_pat
         ("scan.nrrd --model prostate --box 0 0 0 9 9 0", "empty"),
         ("scan.nrrd --model prostate --markups none.mrk.json", "none.mrk.json"),
         ("scan.nrrd --model prostate", "--point"),
+        ("scan.nrrd --model prostate --point 0 0 0 --pin 1 2 3 4", "3 numbers"),
+        ("scan.nrrd --model prostate --presegmentation scan.nrrd", "not a label map"),
         ("scan.nrrd --model brain --point 0 0 0", "brain"),
         ("scan.nrrd --model scan.nrrd --point 0 0 0", "not a model"),
         ("scan.nrrd --model prostate --point 0 0 0 --device abacus", "abacus"),
@@ -82,6 +86,23 @@ def test_bad_input_gives_one_line_and_changes_no_file(run, case, tmp_path, monke
     code, out, err = run("segment", "-o", "out.vtp", *words.split())
     assert code != 0 and out == "" and err.count("\n") == 1 and cause in err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_segment_refines_a_mask_and_says_which_pin_was_not_met(run, case, tmp_path):
+    mesh = ss.load_model("prostate").segment(ss.read_volume(case.image), ss.quad_mesh(case.label)).mesh
+    normal = unit(vertex_area_vectors(mesh.points, mesh.triangles))[3000]
+    older, newer = (mesh.points[3000] + mm * normal for mm in (-4, 4))
+    prompt = ("--presegmentation", case.label, "--pin", *older, "--pin", *newer)
+    code, _, err = run("segment", case.image, "--model", "prostate", *prompt, "-o", tmp_path / "a.vtp")
+    assert code == 0 and err == f"Warning: The pin at {format_position(older)} could not be met.\n"
+    assert np.linalg.norm(ss.quad_mesh(tmp_path / "a.vtp", numbering="radial").points - newer, axis=1).min() < 1.2
+
+
+def test_refit_keeps_a_masks_volume_and_never_overwrites_it(run, case, tmp_path):
+    label, words = ss.read_volume(case.label), ("segment", case.image, "--model", "prostate", "--refit", case.label)
+    out = run(*words, "-o", tmp_path / "a.stl")[1]
+    assert float(out.split()[1]) == pytest.approx(label.array.sum() * label.voxel_ml, rel=0.015)
+    assert "itself" in run(*words, "-o", case.label)[2]
 
 
 def test_evaluate_is_seeded_and_a_cases_name_stays_text(run, case, tmp_path):

@@ -8,7 +8,7 @@ import surfaceseg as ss
 from surfaceseg.geometry.labels import label_bounds
 from surfaceseg.geometry.metrics import score, vertex_errors, worst_place
 from surfaceseg.geometry.rasterize import rasterize
-from surfaceseg.geometry.triangles import unit
+from surfaceseg.geometry.triangles import unit, vertex_area_vectors
 from surfaceseg.phantom import make_phantom
 
 IMAGE, LABEL = make_phantom(1)
@@ -34,7 +34,9 @@ def distances(mesh, points):
 
 
 def off_the_surface(result, vertex, mm):
-    return result.mesh.points[vertex] + mm * unit(result.mesh.points[vertex] - BOX.center)
+    return (
+        result.mesh.points[vertex] + mm * unit(vertex_area_vectors(result.mesh.points, result.mesh.triangles))[vertex]
+    )
 
 
 def dice(result):

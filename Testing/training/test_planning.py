@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from phantoms import egg, egg_case
 
-from surfaceseg import Volume
+from surfaceseg import SurfaceSegError, Volume
 from surfaceseg.geometry.cube_sphere import cube_sphere
 from surfaceseg.geometry.mesh import cone_volumes, triangulate
 from surfaceseg.surface.settings import RECIPES, Settings
@@ -73,5 +73,11 @@ def test_cross_validation_scores_each_case_once_in_a_fold_that_does_not_change(p
 def test_ct_is_windowed_about_the_organs_hounsfield_units():
     case = egg_case(0)
     units = np.where(case.mask.array, 50, -100)
-    settings, _ = plan(Settings(), [replace(case, image=Volume(units, case.image.affine))])
-    assert settings.window == pytest.approx((-100, 200))
+    cases = [replace(case, image=Volume(units, case.image.affine))]
+    assert plan(Settings(), cases)[0].window == pytest.approx((-100, 200))
+    assert plan(Settings(), cases, "T2 MRI, mean removed")[0].window is None
+
+
+def test_a_split_of_unknown_meaning_is_refused(people):
+    with pytest.raises(SurfaceSegError, match="not 'dev'"):
+        set_aside([replace(people[0], split="dev"), people[2]])

@@ -14,11 +14,13 @@ from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.validity import is_valid
 from surfaceseg.structure import Structure
 from surfaceseg.surface.settings import RECIPES
+from surfaceseg.training.dataset import add_case
 from surfaceseg.training.evaluation import SimulatedUser, mean_scores
 from surfaceseg.training.fitting import Job, fit
 from surfaceseg.training.held_cases import Case
 from surfaceseg.training.loop import Watch
 from surfaceseg.training.planning import plan
+from surfaceseg.training.run import read_cases
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
 SMALL = {"voxel_widths": (8, 16), "voxel_depths": (1, 1), "column_widths": (8, 16)}
@@ -94,7 +96,7 @@ def test_the_spleen_recipe_starts_from_an_active_contour(tmp_path):
 
 
 def test_cross_validation_trains_on_every_case_and_scores_every_case(tmp_path):
-    info = ss.train(egg_dataset(tmp_path / "cases"), tmp_path / "egg.safetensors", minutes=0.01, folds=2)
+    info = ss.train(egg_dataset(tmp_path / "cases"), tmp_path / "egg.safetensors", minutes=0.5, folds=2)
     assert info.training["cases"] == info.training["validation_cases"] == 4
     assert info.scores["box"]["dice_margin"] > 0 and info.calibration["uncertainty_scale"] != 1
 
@@ -118,7 +120,7 @@ def test_training_from_a_folder_reports_scores_and_keeps_no_name(tmp_path):
         ({"minutes": 0}, "time budget"),
         ({"recipe": "best"}, "recipe must be one of"),
         ({"method": "magic"}, "method"),
-        ({"labels": [7]}, "no voxel of value 7"),
+        ({"labels": [1, 7]}, "no voxel of value 7"),
         ({"device": "abacus"}, "device"),
     ],
 )
@@ -128,3 +130,36 @@ def test_bad_options_are_named_and_leave_the_earlier_model(tmp_path, options, ca
     with pytest.raises(ss.SurfaceSegError, match=cause):
         ss.train(egg_dataset(tmp_path / "cases", 1), output, **options)
     assert output.read_text() == "earlier"
+
+
+def test_an_earlier_model_is_replaced_only_by_a_finished_one(tmp_path):
+    output, dataset, steps = tmp_path / "egg.safetensors", egg_dataset(tmp_path / "cases", 1), []
+    output.write_text("earlier")
+    with pytest.raises(ss.SurfaceSegError, match=r"unchanged.*egg\.partial\.safetensors"):
+        ss.train(dataset, output, on_progress=lambda at: steps.append(at.step), should_stop=lambda: any(steps))
+    assert output.read_text() == "earlier"
+    ss.train(dataset, output, labels=np.array([1]), minutes=0.001)
+    assert sorted(ss.load_model(path).info.training["steps"] for path in tmp_path.glob("egg*")) == [1, 10]
+
+
+def test_cross_validation_that_cannot_fit_the_budget_is_refused(tmp_path):
+    with pytest.raises(ss.SurfaceSegError, match="needs at least 1 minute"):
+        ss.train(egg_dataset(tmp_path / "cases"), tmp_path / "egg.safetensors", minutes=0.001, folds=2)
+
+
+def test_a_stray_voxel_does_not_move_the_bounds(tmp_path):
+    image, label = egg(0)
+    size = label_bounds(label).size
+    label.array[1, 1, 1] = 1
+    add_case(tmp_path, "speck", image, label)
+    np.testing.assert_allclose(read_cases(tmp_path, None, Watch(1e6))[0].bounds.size, size)
+
+
+def test_labels_that_are_no_single_organ_of_the_usual_size_are_listed_by_case(tmp_path):
+    image, label = egg(0)
+    twice, sliver = label.array.copy(), label.array * (np.arange(28) == 13)
+    twice[:10] = 1
+    for name, array in (("twice", twice), ("sliver", sliver)):
+        add_case(egg_dataset(tmp_path, 1), name, image, ss.Volume(array, label.affine))
+    with pytest.raises(ss.SurfaceSegError, match=r"'twice' is in separate pieces.*\n.*'sliver' measures"):
+        read_cases(tmp_path, None, Watch(1e6))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import matching_suffix
 from surfaceseg.files.images import LabelLayer, read_label_layers
-from surfaceseg.files.label_choice import Label, choose_labels, labels_in, merged
+from surfaceseg.files.label_choice import choose_labels, label_values, labels_in, merged
 from surfaceseg.files.surfaces import SURFACE_SUFFIXES, read_surface, split_cells
 from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
 from surfaceseg.geometry.labels import paste, trim
@@ -39,11 +39,11 @@ def quad_mesh(
     """
     check_numbering(numbering)
     if isinstance(source, Volume):
-        return _of_labels(choose_labels(labels_in([LabelLayer(source, {})]), labels, segment), numbering)
+        return _of_labels([LabelLayer(source, {})], labels, segment, numbering)
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
         if not matching_suffix(path, SURFACE_SUFFIXES):
-            return _of_labels(choose_labels(labels_in(read_label_layers(path)), labels, segment), numbering)
+            return _of_labels(read_label_layers(path), labels, segment, numbering)
         points, triangles = read_surface(path)
     else:
         points, triangles = _triangles((source.points, source.quads) if isinstance(source, QuadMesh) else source)
@@ -63,7 +63,11 @@ def _triangles(surface: Any) -> tuple[np.ndarray, np.ndarray]:
         ) from None
 
 
-def _of_labels(labels: list[Label], numbering: str) -> QuadMesh:
+def _of_labels(layers: list[LabelLayer], values: Sequence[int] | None, segment: str | None, numbering: str) -> QuadMesh:
+    present, values = labels_in(layers), label_values(values) or None
+    labels = choose_labels(present, values, segment)
+    for value in values or ():
+        choose_labels(present, [value], None)  # refuses a mistyped one
     mask = merged(labels)
     if len(labels) > 1:  # a small organ beside a large one must not be dropped as an island
         part = trim(mask)

@@ -22,12 +22,15 @@ def describe(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from surfaceseg.files.atomic import check_writable
     from surfaceseg.files.score_table import write_scores
     from surfaceseg.training.evaluation import evaluate, mean_scores
 
     output = options.output
     if output and (output.suffix.lower() != ".csv" or output.resolve() == (options.dataset / "cases.csv").resolve()):
         raise SurfaceSegError(f"The scores must go to a .csv file other than the data set's cases.csv, not '{output}'.")
+    if output:
+        check_writable(output)
     given = {
         name: getattr(options, name)
         for name in ("split", "draws", "pins", "seed", "box_error_mm", "point_error_mm")

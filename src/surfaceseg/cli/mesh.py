@@ -3,21 +3,13 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from surfaceseg.cli.shared import user_path
+from surfaceseg.cli.shared import add_outputs, user_path
 from surfaceseg.errors import SurfaceSegError
 
 
 def describe(parser: ArgumentParser) -> None:
     parser.add_argument("source", type=user_path, metavar="LABELS", help="a label map, a .seg.nrrd or a closed mesh")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=user_path,
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="may be repeated; .vtp .vtk .obj .stl .ply",
-    )
+    add_outputs(parser, ".vtp .vtk .obj .stl .ply")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--labels", type=int, nargs="+", metavar="N", help="label values to merge (default: all)")
     choice.add_argument("--segment", metavar="NAME", help="one segment, by its name or its value")

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, cast
 
-from surfaceseg.cli.shared import add_model, open_model, user_path
+from surfaceseg.cli.shared import add_model, add_outputs, open_model, user_path
 from surfaceseg.errors import SurfaceSegError
 
 if TYPE_CHECKING:
@@ -30,21 +30,13 @@ def describe(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pin",
         type=float,
-        nargs=3,
-        action="append",
+        nargs="+",
+        action="extend",
         default=[],
-        metavar=tuple("RAS"),
-        help="a point on the boundary; may be repeated",
+        metavar="R A S",
+        help="points on the boundary, oldest first",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=user_path,
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="may be repeated; mesh: .vtp .vtk .obj .stl .ply; label map: .nii .nii.gz .nrrd .seg.nrrd; picture: .png",
-    )
+    add_outputs(parser, "mesh: .vtp .vtk .obj .stl .ply; label map: .nii .nii.gz .nrrd .seg.nrrd; picture: .png")
 
 
 def run(options: Namespace) -> None:
@@ -56,7 +48,7 @@ def run(options: Namespace) -> None:
     from surfaceseg.surface.settings import needed_voxels
 
     # All input is checked before torch loads, so that a mistake shows at once.
-    prompt, pins = _prompt(options), [Point(pin).center for pin in options.pin]
+    prompt, pins = _prompt(options), [Point(options.pin[n : n + 3]).center for n in range(0, len(options.pin), 3)]
     info = read_model_info(find_model(options.model))
     volume = read_volume(options.image)
     needed_voxels(info, volume, prompt)

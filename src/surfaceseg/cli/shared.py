@@ -15,6 +15,18 @@ def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def add_outputs(parser: ArgumentParser, formats: str) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=user_path,
+        action="append",
+        required=True,
+        metavar="FILE",
+        help=f"may be repeated; {formats}",
+    )
+
+
 def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (default: a GPU if one works), cpu, cuda or mps")
 

@@ -20,7 +20,9 @@ def describe(parser: ArgumentParser) -> None:
         "--recipe", default="default", metavar="NAME", help="default, zhou-ellipsoid, zhou-mean-shape or zhou-spleen"
     )
     parser.add_argument("--name", help="the organ's name in results (default: the model file's name)")
-    parser.add_argument("--sequence", default="", help='the kind of image, such as "T2 MRI"')
+    parser.add_argument(
+        "--sequence", default="", help='the kind of image, such as "T2 MRI" or "CT" (default: CT is recognised)'
+    )
     parser.add_argument("--folds", type=int, metavar="K", help="train on every case, and score by cross-validation")
     parser.add_argument("--seed", type=int, default=0)
     add_device(parser)
@@ -35,6 +37,10 @@ def run(options: Namespace) -> None:
     figures: dict[str, str] = {}
     bar: tqdm | None = None
 
+    def interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, on_interrupt)  # a second Ctrl+C ends the command at once
+
     def show(progress: Progress) -> None:
         nonlocal bar
         if bar is None and progress.step == 0:
@@ -42,7 +48,7 @@ def run(options: Namespace) -> None:
         if bar is None:
             layout = "Training {percentage:3.0f}%|{bar}| {desc}"
             bar = tqdm(total=1, bar_format=layout, miniters=0, mininterval=0.2 if sys.stderr.isatty() else 10)
-            signal.signal(signal.SIGINT, lambda *_: stop.set())  # from here on, Ctrl+C keeps the best model so far
+            signal.signal(signal.SIGINT, interrupt)  # from here on, Ctrl+C keeps the best model so far
         for name, value in (("loss", progress.loss), ("Dice", progress.validation_dice)):
             if value is not None:
                 figures[name] = f"{name} {value:.3f}"
@@ -62,7 +68,9 @@ def run(options: Namespace) -> None:
             bar.close()
     facts = info.training
     print(f"Wrote {options.output}: {facts['steps']} steps on {facts['cases']} cases ({facts['device']}).")
+    if window := info.settings["window"]:
+        print(f"The scans were taken for CT, and windowed from {window[0]:.0f} to {window[1]:.0f} HU; see --sequence.")
     if info.scores:
         print(f"Mean scores on {facts['validation_cases']} held-out cases:\n{score_table(info.scores)}")
     else:
-        print("No case was set aside, so the model has no scores.")
+        print("No case was held out and scored, so the model has no scores and its uncertainty is not calibrated.")

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
 from shutil import rmtree
+from tempfile import TemporaryFile
 
 from surfaceseg.errors import SurfaceSegError
 
@@ -38,3 +39,12 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
     except OSError as error:
         names = " and ".join(f"'{path}'" for path in concerned)
         raise SurfaceSegError(f"Cannot write {names}: {error.strerror or error}.") from None
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after minutes of work, if no file can be made there. Missing folders are made."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise SurfaceSegError(f"Cannot write '{path}': {error.strerror or error}.") from None

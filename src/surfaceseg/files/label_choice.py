@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.images import LabelLayer
@@ -20,6 +21,14 @@ class Label(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.value} ({self.name!r})" if self.name else str(self.value)
+
+
+def label_values(given: ArrayLike | None) -> tuple[int, ...]:
+    """A user's choice of one value or several; empty for no choice."""
+    values = np.ravel([] if given is None else given)
+    if values.size and values.dtype.kind not in "iu":
+        raise SurfaceSegError(f"Label values must be whole numbers, not {given!r}.")
+    return tuple(values.tolist())
 
 
 def labels_in(layers: Sequence[LabelLayer]) -> list[Label]:

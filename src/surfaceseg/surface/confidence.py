@@ -43,7 +43,7 @@ def warnings_for(mesh: QuadMesh, evidence: Evidence, asked: Box, drawn: bool, us
             np.linalg.norm(found.center / found.size) > _FARTHEST_OFF
             or (drawn and (found.size / asked.size).min() < _LEAST_FILL)
         ),
-        "The boundary seems to lie beyond where the model could search: move the prompt, or add pins.": (
+        "The boundary seems to lie beyond where the model could search: check the whole outline.": (
             evidence.pressed > usual.most_pressed
         ),
     }

@@ -69,7 +69,7 @@ class SurfaceNet(nn.Module):
         return self.view_positions.device
 
     def _mixed_precision(self) -> torch.autocast:
-        """For training on CUDA only: results are computed in full precision, to agree across devices."""
+        """For training on CUDA only: results are computed in single precision, to agree across devices."""
         cuda = self.training and self.device.type == "cuda" and torch.cuda.get_device_capability(self.device)[0] >= 8
         return torch.autocast("cuda" if cuda else "cpu", torch.bfloat16, enabled=cuda)
 

@@ -20,6 +20,13 @@ from surfaceseg.surface.pins import TOLERANCE_MM, certainty_near, pinned_mesh
 
 CUT = "cut by the image's edge"
 _FARTHEST_PIN_MM = 1000
+_EDGE_MM = 1.5  # a surface that the image's edge has stopped may stay this far short of it
+
+
+def reaches_edge(mesh: QuadMesh, image: Volume) -> bool:
+    """Whether a mesh comes close to the image's outer faces, or passes them."""
+    indices, margin = image.to_index(mesh.points) + 0.5, np.maximum(0.5, _EDGE_MM / image.spacing)
+    return bool(((indices < margin) | (indices > image.array.shape - margin)).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +47,7 @@ class SurfaceResult:
     @cached_property
     def cut(self) -> bool:
         """Whether the surface reaches the image's edge, so that the organ may be larger than `volume_ml`."""
-        indices = self.image.to_index(self.mesh.points)
-        return bool(((indices < 0) | (indices > np.array(self.image.array.shape) - 1)).any())
+        return reaches_edge(self.mesh, self.image)
 
     @cached_property
     def uncertainty_mm(self) -> np.ndarray:

@@ -140,6 +140,8 @@ def first_box(settings: Settings, prompt: Prompt | QuadMesh) -> Box:
 def needed_voxels(info: ModelInfo, volume: Volume, prompt: Prompt | QuadMesh) -> Volume:
     """Check the prompt, and crop the volume to what the model reads for it."""
     settings = Settings.of(info)
+    if not isinstance(volume, Volume):
+        raise SurfaceSegError(f"The image must be a Volume, as `read_volume` returns, not {type(volume).__name__}.")
     kind = _KINDS.get(type(prompt))
     if kind is None:
         raise SurfaceSegError(f"The prompt must be a Point or a Box, or a QuadMesh, not {type(prompt).__name__}.")

@@ -76,7 +76,7 @@ class AugmentedBatch:
         count, device = len(cases), cases[0].center.device
 
         def tensor(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True)
+            return torch.from_numpy(values.astype(np.float32)).to(device)
 
         def sometimes(chance: float, *shape: int) -> np.ndarray:
             return (rng.random(count) < chance).reshape(count, *shape)

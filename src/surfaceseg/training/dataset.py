@@ -52,6 +52,17 @@ def read_case(files: CaseFiles, labels: Sequence[int] | None = None) -> tuple[Vo
     return image, window(mask, low, high)
 
 
+def check_values_occur(cases: Sequence[CaseFiles], labels: Sequence[int]) -> None:
+    """Refuse a label value that no case has. Some cases may lack one, as a scan may lack a zone."""
+    missing = set(labels)
+    for files in cases:
+        if not missing:
+            return
+        missing -= set(_examine(files, None)[2].label_values)
+    if missing:
+        raise SurfaceSegError(f"The data set has no voxel of value {' or '.join(map(str, sorted(missing)))}.")
+
+
 def check_cases(folder: str | Path, labels: Sequence[int] | None = None) -> list[CaseReport]:
     """Read every case and list all that is wrong, in order of name."""
     cases, problems = pair_cases(Path(folder).expanduser())

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.label_choice import label_values
 from surfaceseg.geometry.labels import label_bounds
 from surfaceseg.geometry.metrics import Scores, score, worst_place
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.models import load_model
 from surfaceseg.surface.model import SurfaceModel
 from surfaceseg.surface.result import SurfaceResult
-from surfaceseg.training.dataset import CaseFiles, find_cases, read_case
+from surfaceseg.training.dataset import CaseFiles, check_values_occur, find_cases, read_case
 
 BOX_ERROR_MM = 2.0  # Gaussian, on each face
 POINT_ERROR_MM = 3.0  # Gaussian, on each axis
@@ -70,7 +72,10 @@ class SimulatedUser:
                 # Nobody clicks beside the image, so such a prompt is drawn again.
                 tries = [draw_prompt(kind, bounds, error_mm, rng) for _ in range(8)]
                 exact = draw_prompt(kind, bounds, 0, rng)
-                result = model.segment(image, next((each for each in tries if image.contains(each.center)), exact))
+                try:
+                    result = model.segment(image, next((each for each in tries if image.contains(each.center)), exact))
+                except SurfaceSegError as error:
+                    raise SurfaceSegError(f"Case '{name}', with a {kind} drawn from its label: {error}") from None
                 for _ in range(self.pins):
                     result = result.pin(worst_place(result.mesh, mask))
                 yield kind, result
@@ -108,7 +113,7 @@ def cases_of(dataset: str | Path, split: str | None) -> list[CaseFiles]:
 
 def evaluate(
     dataset: str | Path,
-    model: SurfaceModel,
+    model: SurfaceModel | str | Path,
     *,
     labels: Sequence[int] | None = None,
     split: str | None = None,
@@ -118,9 +123,8 @@ def evaluate(
 
     The other options are those of `SimulatedUser`.
     """
-    simulated, labels = SimulatedUser(**user), labels or model.info.labels or None
-    return [
-        row
-        for files in cases_of(dataset, split)
-        for row in simulated.scores(model, files.name, *read_case(files, labels))
-    ]
+    simulated, cases, values = SimulatedUser(**user), cases_of(dataset, split), label_values(labels)
+    model = model if isinstance(model, SurfaceModel) else load_model(model)
+    check_values_occur(cases, values)
+    values = values or model.info.labels
+    return [row for files in cases for row in simulated.scores(model, files.name, *read_case(files, values))]

@@ -1,5 +1,6 @@
 """One training run on cases in memory. For a compact organ it needs only torch, numpy, scipy and safetensors."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,8 @@ from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM, CaseSco
 from surfaceseg.training.held_cases import Case, at_most
 from surfaceseg.training.loop import Watch, run_loop
 from surfaceseg.training.surface_task import SurfaceTask
+
+_SCORING_SHARE = 0.025  # of the budget, for one validation
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,18 @@ class Job:
     validation: Sequence[Case]
 
 
+def seconds_to_score(job: Job, device: torch.device) -> float:
+    """How long one case takes, timed with an untrained model."""
+    with torch.random.fork_rng([]):
+        model = SurfaceModel(job.info, SurfaceNet(Settings.of(job.info), job.shape).to(device).eval())
+    case = job.training[0]
+    if device.type != "cpu":
+        HeldOut.measure(model, [case])  # a GPU's first call is far slower than the rest
+    start = time.monotonic()
+    HeldOut.measure(model, [case])
+    return time.monotonic() - start
+
+
 def fit(
     job: Job,
     output: Path | None,
@@ -66,11 +81,15 @@ def fit(
     *,
     steps: int | None = None,
     seed: int = 0,
+    case_seconds: float = 0.0,
 ) -> HeldOut:
-    """Train, keep the best model so far at `output`, and return the last validation."""
-    held = HeldOut()
-    # Scoring a case can take a second, so a short budget is scored on fewer of them. A fold must score all.
-    validation = job.validation if output is None else at_most(job.validation, max(6, int(watch.seconds / 75)))
+    """Train, keep the best model so far at `output`, and return the last validation.
+
+    Without `output`, this is a fold of cross-validation. `case_seconds` is how long scoring a case takes.
+    """
+    held, validation = HeldOut(), job.validation
+    if output is not None and case_seconds:
+        validation = at_most(validation, max(4, int(_SCORING_SHARE * watch.seconds / case_seconds)))
 
     def validate() -> float | None:
         nonlocal held
@@ -98,5 +117,5 @@ def fit(
         torch.manual_seed(seed)
         network = SurfaceNet(Settings.of(job.info), job.shape, RECIPES[job.recipe].crf).to(device)
         task = SurfaceTask(network, RECIPES[job.recipe], job.training, seed)
-        run_loop(task.step, validate, save, watch, steps)
+        run_loop(task.step, validate, save, watch, steps, case_seconds * len(validation), 10 if output else 1)
     return held

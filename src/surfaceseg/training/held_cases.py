@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.geometry.labels import label_bounds, paste, trim
 from surfaceseg.geometry.prompts import Box
+from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.volume import Volume
 
 _ASIDE_SHARE = 0.15
+_TRAINED, _ASIDE = ("train", "training"), ("val", "valid", "validation", "test", "testing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,15 @@ class Case:
     @cached_property
     def bounds(self) -> Box:
         return label_bounds(self.mask)
+
+    def without_strays(self) -> "Case":
+        """The case without specks away from the organ. One stray voxel would move the label's bounds."""
+        part = trim(self.mask)
+        try:
+            main = without_islands(ndimage.maximum_filter(part.array, 3) > 0)  # thick slices may only just meet
+        except SurfaceSegError:
+            raise SurfaceSegError(f"The label of case '{self.name}' is in separate pieces: choose one organ.") from None
+        return replace(self, mask=paste(Volume(part.array * main, part.affine), self.mask))
 
     def cropped(self) -> "Case":
         """A copy of only the organ's surroundings, wide enough for the look that follows a click."""
@@ -44,7 +56,12 @@ def set_aside(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The cases to train on and those to score on. All scans of a person are on one side."""
     people = sorted({case.person for case in cases}, key=_lot)
     if any(case.split for case in cases):
-        aside = {case.person for case in cases if case.split.lower() in ("val", "validation", "test")}
+        for case in cases:
+            if case.split.lower() not in ("", *_TRAINED, *_ASIDE):
+                raise SurfaceSegError(
+                    f"The split of '{case.name}' must be one of {', '.join(_TRAINED + _ASIDE)}, not '{case.split}'."
+                )
+        aside = {case.person for case in cases if case.split.lower() in _ASIDE}
     else:
         count = max(1, sum(_lot(person) < _ASIDE_SHARE for person in people))
         aside = set(people[: min(count, len(people) // 2)])

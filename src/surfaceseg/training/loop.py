@@ -9,7 +9,6 @@ from surfaceseg.errors import SurfaceSegError
 from surfaceseg.training.progress import Progress
 
 _FEWEST_STEPS = 10  # taken even if reading the cases used up the budget
-_CHECKPOINTS = 10
 _NOISE = 0.01  # Dice; the last model is the better bet unless an earlier one beat it by more
 
 
@@ -31,9 +30,9 @@ class Watch:
     def stopped(self) -> bool:
         return self.should_stop is not None and self.should_stop()
 
-    def share(self, runs: int) -> "Watch":
-        """For the first of several runs that divide the time left."""
-        return replace(self, spared=max(0.0, self.seconds - self.elapsed) * (1 - 1 / runs))
+    def share(self, runs: int, overhead: float) -> "Watch":
+        """For the first of several runs that divide the time left, less the seconds that the others need anyway."""
+        return replace(self, spared=overhead + max(0.0, self.seconds - self.elapsed - overhead) * (1 - 1 / runs))
 
     def report(self, phase: str, step: int = 0, loss: float | None = None, dice: float | None = None) -> None:
         if self.on_progress is not None:
@@ -47,15 +46,17 @@ def run_loop(
     save: Callable[[int], None],
     watch: Watch,
     steps: int | None = None,
+    validation_seconds: float = 0.0,
+    checkpoints: int = 10,
 ) -> None:
     """Train until the time is up or, if sooner, for `steps` steps.
 
     `step` takes the fraction done and returns the loss. `validate` returns the Dice, or None without cases to score.
-    `save` takes the number of steps done.
+    `save` takes the number of steps done. `validation_seconds` is a first guess of how long `validate` takes.
     """
     begun, done, best = watch.elapsed, 0, -math.inf
-    reserve = 1.0 + 0.01 * watch.seconds  # for the last validation and the exit; grows once one has been timed
-    due = 1 / _CHECKPOINTS
+    reserve = 2 + 1.3 * validation_seconds  # for the last step, its validation and the exit
+    due = 1 / checkpoints
 
     def fraction() -> float:
         by_time = (watch.elapsed - begun) / max(watch.seconds - watch.spared - reserve - begun, 1e-9)
@@ -79,5 +80,5 @@ def run_loop(
         if last:
             return
         took = watch.elapsed - before
-        reserve = max(reserve, 1.5 + 1.5 * took)
-        due = fraction() + max(1 / _CHECKPOINTS, 20 * took / watch.seconds)  # at most a twentieth of the time
+        reserve = max(reserve, 2 + 1.3 * took)
+        due = fraction() + max(1 / checkpoints, 20 * took / watch.seconds)  # at most a twentieth of the time

@@ -1,5 +1,6 @@
 """Filling in a recipe's settings from the training data."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -32,14 +33,15 @@ def _are_compact(cases: Sequence[Case]) -> bool:
     return bool(np.mean(shares) > 0.99)
 
 
-def _window(cases: Sequence[Case]) -> tuple[float, float] | None:
-    """For CT, which shows itself by fat or air below zero: the organ's Hounsfield units, and its neighbours'."""
+def _window(cases: Sequence[Case], sequence: str) -> tuple[float, float] | None:
+    """For CT, the organ's Hounsfield units and its neighbours'. Unless `sequence` says, fat or air shows CT."""
     organ, darkest = [], []
     for case in cases:
         voxels = np.argwhere(case.mask.array)
         organ.append(_at(case.image, case.mask.to_world(voxels[:: len(voxels) // 2000 + 1])))
         darkest.append(np.nanquantile(case.image.array[::2, ::2, ::2].astype(np.float32), 0.002))
-    if np.median(darkest) > _FAT_HU:
+    said = re.search(r"(ct\b)|\b(mri?|t[12]w?|flair|adc|dwi|pet|us)\b", sequence.lower())
+    if not (said[1] if said else np.median(darkest) < _FAT_HU):
         return None
     low, high = np.nanquantile(np.concatenate(organ), [0.01, 0.99])
     return float(low) - _WINDOW_MARGIN_HU, float(high) + _WINDOW_MARGIN_HU
@@ -50,7 +52,7 @@ def _resolution(image: Volume) -> np.ndarray:
     return image.spacing[np.abs(image.affine[:3, :3] / image.spacing).argmax(axis=1)]
 
 
-def plan(settings: Settings, cases: Sequence[Case]) -> tuple[Settings, np.ndarray]:
+def plan(settings: Settings, cases: Sequence[Case], sequence: str = "") -> tuple[Settings, np.ndarray]:
     """The complete settings, and the (V, 3) shape that presegmentations are made from."""
     sizes = np.array([case.bounds.size for case in cases])
     organ, some = np.median(sizes, axis=0), at_most(cases, 32)  # more would change only the wait
@@ -58,7 +60,7 @@ def plan(settings: Settings, cases: Sequence[Case]) -> tuple[Settings, np.ndarra
     settings = replace(
         settings,
         presegmentation=settings.presegmentation or ("stretched" if _are_compact(some) else "mask"),
-        window=_window(some),
+        window=_window(some, sequence),
         organ_mm=tuple(organ.tolist()),
         view_cells=tuple(np.where(voxels > 24, 32, 24).tolist()),
         view_stride=tuple(np.where(voxels > 44, 2, 1).tolist()),
