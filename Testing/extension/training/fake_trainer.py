@@ -14,11 +14,12 @@ from surfaceseg_slicer.child_process import serve
 from surfaceseg_slicer.training import job_process
 
 
-def train(dataset, output, *, method, name, sequence, labels, minutes, recipe, device, on_progress, should_stop):
+def train(dataset, output, *, method, name, sequence, labels, minutes, recipe, device, folds, on_progress, should_stop):
     if name == "Refused":
         raise surfaceseg.SurfaceSegError("The loss is no longer a <b>finite</b> number.")
     facts = {"dataset": dataset, "minutes": minutes, "recipe": recipe, "device": device}
-    info = ModelInfo(method, Structure(name), sequence, tuple(labels or ()), {}, {"box": {"dice": 0.875}}, facts)
+    means = {"dice": 0.875} | ({"dice_margin": 0.1 / folds, "asd_mm": 1.5, "asd_mm_margin": 0.25} if folds else {})
+    info = ModelInfo(method, Structure(name), sequence, tuple(labels or ()), {}, {"box": means}, facts)
     write_model(output, info, {"weight": np.zeros(1)})
     for step in range(1, 5):
         on_progress(Progress("Training", step / 10, 200, step, loss=math.exp(-step)))

@@ -157,6 +157,21 @@ def test_a_job_shows_progress_outlives_slicer_and_keeps_its_model_on_stop(
     assert info.training == {"dataset": str(dataset), "minutes": 7, "recipe": "zhou-mean-shape", "device": "cpu"}
 
 
+def test_cross_validation_gives_scores_with_intervals(bench, open_tab, dataset, announced, fake_trainer):
+    ui = open_tab().ui
+    bench.click(ui.trainAdvancedSection)
+    assert not ui.foldsSpinBox.enabled
+    bench.click(ui.crossValidationCheckBox)
+    assert ui.foldsSpinBox.enabled
+    ui.foldsSpinBox.value = 2
+    start(bench, ui, dataset, "Liver")
+    bench.wait_until(lambda: announced)
+    assert ui.jobStatusLabel.text.splitlines()[1:] == [
+        "By 2-fold cross-validation, with 95 % intervals:",
+        "box: Dice 0.88 ± 0.05, mean distance 1.50 ± 0.25 mm",
+    ]
+
+
 def test_a_job_that_ended_while_slicer_was_closed_gives_its_model_once(bench, open_tab, store, announced, fake_trainer):
     job = jobs.start_job(store, jobs.JobSettings("cases", "Liver"))
     bench.wait_until(lambda: not job.running)
@@ -196,7 +211,7 @@ def test_the_real_trainer_makes_a_model_that_can_be_exported_and_imported(
     bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
     assert announced == ["user/spleen"], ui.jobStatusLabel.text
     history = jobs.find_jobs(store, "surface")[0].history()
-    assert history.loss and history.dice and "Dice on cases set aside" in ui.jobStatusLabel.text
+    assert history.loss and history.dice and "On cases set aside:\nbox: Dice 0." in ui.jobStatusLabel.text
 
     exported = tmp_path / "spleen.safetensors"
     bench.dialogs.answers += [tmp_path, exported, dataset / "images" / "case0.nrrd"]

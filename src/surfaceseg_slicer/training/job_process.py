@@ -55,7 +55,7 @@ def train(task: Task) -> dict[str, Any]:
         should_stop=lambda: job.stop_requested,
     )
     print("Finished:", ", ".join(f"{key} {value}" for key, value in info.training.items()))
-    return {"dice": {prompt: scores["dice"] for prompt, scores in info.scores.items()}}
+    return {"scores": info.scores}
 
 
 if __name__ == "__main__":

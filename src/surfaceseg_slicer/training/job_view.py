@@ -59,8 +59,22 @@ def _result(job: Job) -> str:
         kept = _("The best model up to then is in the Segment tab.") if job.read("collected") else ""
         return " ".join([_("Training did not finish."), reason, kept]).strip()
     ending = _("Stopped early.") if job.stop_requested else _("Finished.")
-    dice = job.read("outcome")["dice"]
-    scores = ", ".join(f"{value:.2f} ({prompt})" for prompt, value in dice.items())
-    quality = _("Dice on cases set aside: {scores}.") if dice else _("There were too few cases to score it.")
     place = _("The model is in the Segment tab.") if job.read("collected") else ""
-    return " ".join(filter(None, [ending, place, quality.format(scores=scores)]))
+    scores = job.read("outcome")["scores"]
+    if not scores:
+        unscored = _("It was not scored.") if job.stop_requested else _("There were too few cases to score it.")
+        return " ".join(filter(None, [ending, place, unscored]))
+    folds = job.read("request").get("folds")
+    source = _("By {count}-fold cross-validation").format(count=folds) if folds else _("On cases set aside")
+    if any("dice_margin" in means for means in scores.values()):
+        source = _("{source}, with 95 % intervals").format(source=source)
+    rows = [f"{prompt}: {_means(means)}" for prompt, means in scores.items()]
+    return "\n".join([f"{ending} {place}".strip(), f"{source}:", *rows])
+
+
+def _means(means: dict[str, float]) -> str:
+    parts = []
+    for key, text in (("dice", _("Dice {value}")), ("asd_mm", _("mean distance {value} mm"))):
+        if figures := [f"{means[name]:.2f}" for name in (key, f"{key}_margin") if name in means]:
+            parts.append(text.format(value=" \N{PLUS-MINUS SIGN} ".join(figures)))
+    return ", ".join(parts)

@@ -25,6 +25,7 @@ class JobSettings:
     minutes: float = 5.0
     recipe: str = "default"
     device: str = "auto"
+    folds: int | None = None
 
 
 @dataclass

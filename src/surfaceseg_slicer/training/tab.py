@@ -42,6 +42,7 @@ class TrainTab:
             ui.trainDeviceCombo.addItem(label, device)
         ui.organEdit.connect("textChanged(QString)", self._update_controls)
         ui.recipeCombo.connect("currentIndexChanged(int)", self._describe_recipe)
+        ui.crossValidationCheckBox.connect("toggled(bool)", ui.foldsSpinBox.setEnabled)
         ui.startButton.connect("clicked()", self._start)
         ui.stopButton.connect("clicked()", self._stop)
         ui.importButton.connect("clicked()", self._import)
@@ -96,7 +97,7 @@ class TrainTab:
             return
         if key:
             self._list_models(key)
-            self._on_models_changed(key if "dice" in job.read("outcome") else None)
+            self._on_models_changed(key if "scores" in job.read("outcome") else None)
 
     def _update_controls(self) -> None:
         ui = self.ui
@@ -120,6 +121,7 @@ class TrainTab:
             minutes=ui.minutesSpinBox.value,
             recipe=ui.recipeCombo.currentText,
             device=ui.trainDeviceCombo.currentData,
+            folds=ui.foldsSpinBox.value if ui.crossValidationCheckBox.checked else None,
         )
         try:
             job = start_job(self._store, settings)
