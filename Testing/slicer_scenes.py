@@ -83,3 +83,12 @@ def paint(segmentation, segment_id, volume, voxels):
 
 def dice(first, second):
     return 2 * np.sum(first & second) / (first.sum() + second.sum())
+
+
+def gap(model, position):
+    """mm from a position to a model's surface."""
+    from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
+
+    distance = vtkImplicitPolyDataDistance()
+    distance.SetInput(model.GetPolyData())
+    return abs(distance.EvaluateFunction(*position))

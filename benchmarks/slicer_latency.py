@@ -79,36 +79,48 @@ def measure(bench: Any, model: Any, image: Volume, box: surfaceseg.Box, kind: st
     from surfaceseg_slicer.nodes.prompts import prompt_from_node
     from surfaceseg_slicer.nodes.volumes import add_volume_node
 
+    def up_to_date() -> bool:
+        return not panel.logic.worker.busy and Inputs.of(current).same(Inputs.read(current.made_from))
+
     bench.scene.Clear(0)
     view, panel, clock = open_views()["Red"], bench.open_module("SurfaceSegCRF"), Clock(bench)
+    from SurfaceSegCRFLib.inputs import Inputs  # on the path once the module is open
+
     panel.logic.cancel()  # so that torch loads again, with the clock on
     add_volume_node(image, "Scan")
     bench.wait_until(lambda: panel.ui.pointButton.enabled)
     current, half = panel.segment_tab.selection.current, box.size * (0.5, 0.5, 0)
-    bench.click(getattr(panel.ui, f"{kind}Button"))
+    bench.click(panel.ui.pointButton if kind == "point" else panel.ui.boxButton)
     view.node.SetOrientation("Axial")
-    if kind == "box":
+    if kind != "point":
         view.press(box.center - half)
         view.move(box.center + half)
     else:
         view.press(box.center)
     clock.run(view.release, lambda: bool(current.made_from))
 
-    library, slicer_times = [], []
+    if kind == "pin":
+        unpinned = model.segment(image, prompt_from_node(current.prompt))
+        bench.click(panel.ui.addPinsButton)
+        view.click(box.center + half * (0.75, 0.75, 0))  # clear of the box's handles
+        bench.click(panel.ui.addPinsButton)
+        bench.wait_until(lambda: current.pins_met)
+
+    moved, library, slicer_times = current.pins or current.prompt, [], []
     for repeat in range(repeats):
-        start, step, earlier = (
-            prompt_from_node(current.prompt).center,
-            np.array([3 * (-1) ** repeat, 0, 0]),
-            current.made_from,
-        )
+        start, step = prompt_from_node(moved).center, np.array([3 * (-1) ** repeat, 0, 0])
         view.press(start)
         view.move(start + step / 2)
-        bench.process_events()  # the worst case: the worker has just begun on a position that is then superseded
+        bench.process_events()  # the worst case: the worker has just begun on a position that is not the last
         view.move(start + step)
-        slicer_times.append(clock.run(view.release, lambda earlier=earlier: current.made_from != earlier))
+        slicer_times.append(clock.run(view.release, up_to_date))
         bench.wait_until(lambda: not panel.logic.worker.busy)
-        prompt, began = prompt_from_node(current.prompt), time.perf_counter()
-        model.segment(image, prompt)
+        prompt, began = prompt_from_node(moved), time.perf_counter()
+        assert np.linalg.norm(prompt.center - start) > 1, "the drag missed"
+        if kind == "pin":
+            unpinned.pin(prompt.center)
+        else:
+            model.segment(image, prompt)
         library.append(time.perf_counter() - began)
         time.sleep(0.2)  # this process's torch threads spin for a while, and would compete with the worker's
     return [float(np.median(library)), float(np.median(slicer_times)), max(slicer_times), clock.stall]
@@ -119,11 +131,11 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=9)
     repeats, model, missed = parser.parse_args().repeats, surfaceseg.load_model("prostate"), False
     print(f"On {model.device_name}; seconds, medians of {repeats}. Target: twice the library's time plus 0.1 s.\n")
-    print("| Volume | Prompt | Library | Slicer | Target | Slowest | Longest stall |\n|---|---|---|---|---|---|---|")
+    print("| Volume | Dragged | Library | Slicer | Target | Slowest | Longest stall |\n|---|---|---|---|---|---|---|")
     with TemporaryDirectory() as folder, running(folder) as bench:
         os.environ["SURFACESEG_HOME"] = folder
         for name, image, box in scans():
-            for kind in ("point", "box"):
+            for kind in ("point", "box", "pin"):
                 library, taken, slowest, stall = measure(bench, model, image, box, kind, repeats)
                 target = 2 * library + 0.1
                 missed |= taken > target or stall > LONGEST_STALL

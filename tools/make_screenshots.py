@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import slicer
 from PIL import Image, ImageDraw, ImageFont
+from scipy.spatial import KDTree
 
-from surfaceseg import read_volume
-from surfaceseg.geometry.labels import label_bounds
+from surfaceseg import Volume, read_volume
+from surfaceseg.geometry.labels import boundary_faces, label_bounds
 
 REPOSITORY = Path(__file__).parents[1]
 sys.path.insert(0, str(REPOSITORY / "Testing"))
@@ -49,10 +50,23 @@ def frame_organ(views: dict[str, Any], surface: Any, volume: Any, center: np.nda
     camera = views["3D"].renderer.GetActiveCamera()
     camera.Azimuth(-35)
     camera.Elevation(20)
-    camera.Dolly(1.5)
+    camera.Dolly(1.25)
     views["3D"].renderer.ResetCameraClippingRange()
     surface.GetDisplayNode().SetEdgeVisibility(True)
-    surface.GetDisplayNode().SetEdgeColor(0.55, 0.33, 0.29)
+    surface.GetDisplayNode().SetEdgeColor(0.35, 0.35, 0.35)
+
+
+def add_pins(bench: Any, panel: Any, view: Any, label: Volume) -> None:
+    """Click the manual outline twice, on the slice in view, each time where the surface is farthest from it."""
+    current, plane = panel.segment_tab.selection.current, slicer.util.arrayFromVTKMatrix(view.node.GetSliceToRAS())
+    outline = boundary_faces(label)
+    heights = (outline - plane[:3, 3]) @ plane[:3, 2]
+    outline = (outline - heights[:, None] * plane[:3, 2])[np.abs(heights) < label.spacing.max() / 4]
+    bench.click(panel.ui.addPinsButton)
+    for count in (1, 2):
+        view.click(outline[KDTree(slicer.util.arrayFromModelPoints(current.surface)).query(outline)[0].argmax()])
+        bench.wait_until(lambda count=count: len(current.pins_met) == count)
+    bench.click(panel.ui.addPinsButton)
 
 
 def four_up(views: dict[str, Any]) -> Image.Image:
@@ -73,7 +87,8 @@ def four_up(views: dict[str, Any]) -> Image.Image:
 
 def main() -> None:
     data, output = Path(os.environ["SURFACESEG_DATA"], "prostate"), REPOSITORY / "Resources" / "Screenshots"
-    center = label_bounds(read_volume(data / "labels" / CASE)).center
+    label = read_volume(data / "labels" / CASE)
+    center = label_bounds(label).center
     with TemporaryDirectory() as folder, running(folder) as bench:
         os.environ["SURFACESEG_HOME"] = folder  # so that nobody's own models show
         views, panel = open_views(WIDTH, HEIGHT), bench.open_module("SurfaceSegCRF")
@@ -82,11 +97,12 @@ def main() -> None:
         bench.click(panel.ui.pointButton)
         views["Red"].click(center)
         bench.wait_until(lambda: panel.ui.anotherButton.enabled)
+        add_pins(bench, panel, views["Red"], label)
         views["Red"].move(center + 25)  # off the point, which is highlighted under the mouse
         frame_organ(views, panel.segment_tab.selection.current.surface, volume, center)
         output.mkdir(parents=True, exist_ok=True)
         four_up(views).save(output / "views.png", optimize=True)
-        bottom = panel.ui.resultGroup.mapTo(panel.parent, panel.ui.resultGroup.rect.bottomLeft()).y()
+        bottom = panel.ui.correctGroup.mapTo(panel.parent, panel.ui.correctGroup.rect.bottomLeft()).y()
         picture = bench.grab(panel.parent)
         picture.crop((0, 0, picture.width, bottom + 12)).save(output / "panel.png", optimize=True)
 

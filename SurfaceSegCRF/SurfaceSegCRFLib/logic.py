@@ -8,28 +8,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import qt
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.labels import grid_offset
-from surfaceseg.geometry.prompts import Box
-from surfaceseg.geometry.rasterize import rasterize
-from surfaceseg.geometry.volume import Volume
-from surfaceseg.structure import Structure
 from surfaceseg_slicer.model_store import ModelStore
-from surfaceseg_slicer.nodes.meshes import add_model_node, set_mesh
-from surfaceseg_slicer.nodes.prompts import prompt_from_node
-from surfaceseg_slicer.nodes.segments import Grid, add_segmentation_node, was_edited, write_segment
-from surfaceseg_slicer.nodes.transforms import Node, matrix_between
-from surfaceseg_slicer.nodes.volumes import PlacedVolume, add_volume_node, local_volume
+from surfaceseg_slicer.nodes.pins import Pins
+from surfaceseg_slicer.nodes.prompts import POINT, prompt_from_node
+from surfaceseg_slicer.nodes.shapes import Shape, is_shape
+from surfaceseg_slicer.nodes.transforms import Node
+from surfaceseg_slicer.nodes.uncertainty import drop_unused_colors
+from surfaceseg_slicer.nodes.volumes import add_volume_node, local_volume
 from surfaceseg_slicer.setup import missing_packages
 from surfaceseg_slicer.worker.client import Job, Worker
 from surfaceseg_slicer.worker.messages import Message
-from SurfaceSegCRFLib.delineation import Delineation, Inputs, Settings
+from SurfaceSegCRFLib.computation import Held, Steps, compute, organ_of
+from SurfaceSegCRFLib.delineation import Delineation, Settings
+from SurfaceSegCRFLib.inputs import Inputs
 
 if TYPE_CHECKING:  # it needs safetensors, which is absent until the first-run install
     from surfaceseg.files.model_file import ModelInfo
@@ -39,11 +36,14 @@ _POLL_MS = 3
 
 @dataclass(frozen=True)
 class Output:
-    modelNode: Node  # the quad mesh, in world coordinates
+    modelNode: Node  # the quad mesh, in world coordinates, with the point array Uncertainty_mm
     segmentationNode: Node
     segmentID: str
     presegmentationNode: Node  # a model, hidden at first
     volumeMl: float  # inside the mesh
+    cut: bool  # by the image's edge, so that the organ may be larger
+    warnings: list[str]  # why the result as a whole is likely to be wrong
+    pinsMet: list[bool]  # for each placed point of the pins' list, in its order
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Attempt:
     """The latest request for a delineation."""
 
     inputs: Inputs | None  # None if they could not be read
-    job: Job
+    job: Job  # its present step
     note: str = ""  # what the user should know about the result
 
 
@@ -69,6 +69,7 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
         self.on_progress: Callable[[], None] | None = None  # called when a job has ended
         self._attempts: dict[Node, Attempt] = {}  # by the delineation's node
         self._pending: list[Job] = []
+        self._held = Held()
         self._installed = False
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._poll)
@@ -78,30 +79,40 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
         return Settings(self.getParameterNode())
 
     def segment(
-        self, volumeNode: Node, markupsNode: Node, model: str | Path = "prostate", segmentationNode: Node = None
+        self,
+        volumeNode: Node,
+        markupsNode: Node,
+        model: str | Path = "prostate",
+        segmentationNode: Node = None,
+        *,
+        pinsNode: Node = None,
+        segmentID: str | None = None,
+        refit: bool = False,
     ) -> Output:
         """Segment the organ at a point list's one point, or in an ROI. Bad input raises SurfaceSegError.
 
+        `markupsNode` may also be a model or a segmentation, with `segmentID` if it has several segments. That shape is
+        refined or, with `refit`, kept. The surface then bends through the points of `pinsNode`.
+
         `model` is a bundled name, a key of `store.entries()` or a file. The segment goes into `segmentationNode`, or a
-        new one. Another call with the same volume, markups and organ updates the same nodes. The window stays alive.
+        new one. Another call with the same volume, prompt and organ updates the same nodes. The window stays alive.
         """
-        local_volume(volumeNode)
-        prompt_from_node(markupsNode)
-        if segmentationNode is not None and not isinstance(segmentationNode, slicer.vtkMRMLSegmentationNode):
-            raise SurfaceSegError(
-                _("A segmentation is needed, not {kind}.").format(kind=type(segmentationNode).__name__)
-            )
-        if not all(node.GetScene() for node in (volumeNode, markupsNode, segmentationNode) if node):
-            raise SurfaceSegError(_("The nodes must be added to the scene first."))
-        organ = organ_of(self.read_model(model)[1])
+        _check_nodes(volumeNode, markupsNode, segmentationNode, pinsNode)
+        shape = Shape.named(markupsNode, segmentID) if is_shape(markupsNode) else None
+        if (refit and not shape) or (segmentID is not None and not (shape and shape.segment_id)):
+            raise SurfaceSegError(_("refit needs a segmentation or a model, and segmentID a segmentation."))
+        segment_id, organ = shape.segment_id if shape else "", organ_of(self.read_model(model)[1])
         self.prune()
-        earlier = (each for each in Delineation.of(volumeNode) if each.prompt is markupsNode and each.organ == organ)
-        delineation = next(earlier, None) or Delineation.add(volumeNode, str(model))
-        delineation.prompt, delineation.model = markupsNode, str(model)
+        known = [each for each in Delineation.of(volumeNode) if each.organ == organ]
+        earlier = [each for each in known if (each.prompt, each.prompt_segment) == (markupsNode, segment_id)]
+        earlier += [each for each in known if refit and each.segment == shape]
+        delineation = earlier[0] if earlier else Delineation.add(volumeNode, str(model))
+        delineation.set_prompt(markupsNode, segment_id, bool(refit))
+        delineation.model, delineation.pins = str(model), pinsNode
         if segmentationNode:
             self.choose_segmentation(delineation, segmentationNode)
-        job = self.request(delineation).job
-        while not job.done:
+        pins, attempt = Pins.of(pinsNode), self.request(delineation)
+        while not (job := attempt.job).done:
             time.sleep(_POLL_MS / 1000)
             self._poll()
             slicer.app.processEvents()
@@ -115,6 +126,9 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
             delineation.segment_id,
             delineation.presegmentation,
             delineation.volume_ml,
+            delineation.cut,
+            delineation.warnings,
+            pins.in_list_order(delineation.pins_met),
         )
 
     def read_model(self, model: str | Path) -> tuple[Path, ModelInfo]:
@@ -146,13 +160,14 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
         """Start bringing the results up to date, in place of an earlier request. A failure ends up in the job."""
         attempt = self._attempts[delineation.node] = Attempt(None, Job({}))
         try:
+            if not delineation.is_marked:
+                raise SurfaceSegError(_("The organ has not been marked yet."))
             attempt.inputs = Inputs.of(delineation)
-            self._prepare(delineation, attempt)
+            steps = compute(delineation, attempt.inputs, *self.read_model(delineation.model), self._held)
+            self._take_step(delineation, attempt, steps, next(steps))
         except SurfaceSegError as error:
             self.worker.withdraw(delineation.node)
             attempt.job.end(str(error))
-        else:
-            self._submit(delineation.node, attempt.job)
         return attempt
 
     def attempt(self, delineation: Delineation) -> Attempt | None:
@@ -175,67 +190,28 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
             delineation.remove()
         for node in [node for node in self._attempts if not node.GetScene()]:
             self.forget(Delineation(node))
+        drop_unused_colors()
 
     def cancel(self) -> None:
         """End all work at once, and the worker with it. The next request starts another."""
         self.worker.stop()
         self._poll()
 
-    def _prepare(self, delineation: Delineation, attempt: Attempt) -> None:
-        path, info = self.read_model(delineation.model)
-        from surfaceseg.surface import settings
-
-        volume, segmentation, prompt = (
-            delineation.volume,
-            delineation.segmentation,
-            prompt_from_node(delineation.prompt),
-        )
-        size = prompt.size if isinstance(prompt, Box) else settings.Settings.of(info).organ_mm
-        placed = PlacedVolume.around(volume, prompt.center, max(size))
-        prompt = placed.prompt_from_world(prompt)
-        grid = Grid.of(segmentation, volume)
-        # The worker fills in the voxels too, unless a transform that is not linear lies between the two nodes.
-        to_volume = matrix_between(segmentation or volume, volume)
-        grid_affine = None if to_volume is None else placed.from_local @ to_volume @ grid.affine
-        attempt.job.request = {
-            "operation": "segment",
-            "model": str(path),
-            "volume": settings.needed_voxels(info, placed.volume, prompt),
-            "prompt": prompt,
-            "grid": None if grid_affine is None else (grid.shape, grid_affine),
-        }
+    def _take_step(self, delineation: Delineation, attempt: Attempt, steps: Steps, request: Message) -> None:
+        volume, segmentation = delineation.volume, delineation.segmentation
 
         def on_reply(reply: Message) -> None:
-            self._note_device(reply)
+            if "device" in reply:
+                self._note_device(reply)
             if not volume.GetScene() or not delineation.node.GetScene() or delineation.segmentation is not segmentation:
                 raise SurfaceSegError(_("The volume or the segmentation was deleted meanwhile."))
-            target = Volume(np.broadcast_to(False, grid.shape), grid.affine if grid_affine is None else grid_affine)
-            mask = reply.get("mask") or rasterize(placed.mesh_in(reply["mesh"], segmentation), target)
-            with slicer.util.RenderBlocker():
-                attempt.note = _put_segment(delineation, info.structure, mask.array, grid_offset(mask, target), grid)
-                self._put_surfaces(delineation, info.structure, placed, reply)
-            assert attempt.inputs
-            delineation.organ, delineation.made_from = organ_of(info), attempt.inputs.write()
+            try:
+                self._take_step(delineation, attempt, steps, steps.send(reply))
+            except StopIteration as end:
+                attempt.note = end.value
 
-        attempt.job.on_reply = on_reply
-
-    def _put_surfaces(
-        self, delineation: Delineation, structure: Structure, placed: PlacedVolume, reply: Message
-    ) -> None:
-        segment = delineation.segmentation.GetSegmentation().GetSegment(delineation.segment_id)
-        name = f"{placed.node.GetName()} {segment.GetName()}"
-        if not delineation.surface:
-            delineation.surface = add_model_node(name, structure.color)
-        if not delineation.presegmentation:
-            delineation.presegmentation = add_model_node(_("{name} presegmentation").format(name=name), (0.5, 0.9, 0.5))
-            display = delineation.presegmentation.GetDisplayNode()
-            display.SetOpacity(0.25)
-            display.SetSliceIntersectionThickness(1)
-            display.SetVisibility(self.settings.show_presegmentation)
-        mesh = placed.mesh_in(reply["mesh"], None)
-        set_mesh(delineation.surface, mesh)
-        set_mesh(delineation.presegmentation, placed.mesh_in(reply["presegmentation"], None))
-        delineation.volume_ml = abs(mesh.volume_ml)
+        attempt.job = Job(request, on_reply)
+        self._submit(delineation.node, attempt.job)
 
     def _note_device(self, reply: Message) -> None:
         self.device, self.device_note = reply["device"], reply["device_note"]
@@ -255,21 +231,13 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
                 self.on_progress()
 
 
-def organ_of(info: ModelInfo) -> str:
-    """Models that agree in this replace each other's results; others get results of their own."""
-    return info.structure.name.strip().casefold() or "?"
-
-
-def _put_segment(delineation: Delineation, structure: Structure, mask: np.ndarray, low: np.ndarray, grid: Grid) -> str:
-    """Write the segment, and return a note if that took a new one."""
-    if not delineation.segmentation:
-        delineation.segmentation, delineation.segment_id = add_segmentation_node(delineation.volume), ""
-    node, earlier = delineation.segmentation, delineation.segment_id
-    edited = bool(earlier) and was_edited(node, earlier)
-    written = write_segment(node, "" if edited else earlier, structure, mask, low, grid, delineation.volume)
-    delineation.segment_id = written
-    if not edited:
-        return ""
-    node.GetDisplayNode().SetSegmentVisibility2DOutline(earlier, True)  # the surface has moved on to the new one
-    old, new = (node.GetSegmentation().GetSegment(each).GetName() for each in (earlier, written))
-    return _("'{old}' was edited by hand, so it is kept. This result is in '{new}'.").format(old=old, new=new)
+def _check_nodes(volume: Node, prompt: Node, segmentation: Node, pins: Node) -> None:
+    local_volume(volume)
+    if not is_shape(prompt):
+        prompt_from_node(prompt)
+    if segmentation is not None and not isinstance(segmentation, slicer.vtkMRMLSegmentationNode):
+        raise SurfaceSegError(_("A segmentation is needed, not {kind}.").format(kind=type(segmentation).__name__))
+    if pins is not None and (pins is prompt or not isinstance(pins, getattr(slicer, POINT))):
+        raise SurfaceSegError(_("The pins must be a point list of their own."))
+    if not all(node.GetScene() for node in (volume, prompt, segmentation, pins) if node):
+        raise SurfaceSegError(_("The nodes must be added to the scene first."))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import qt
@@ -12,8 +13,8 @@ from slicer.i18n import tr as _
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.model_store import ModelEntry
-from surfaceseg_slicer.nodes.meshes import grey_out
 from surfaceseg_slicer.nodes.prompts import BOX, POINT
+from surfaceseg_slicer.nodes.shapes import Shape
 from surfaceseg_slicer.nodes.transforms import Node
 from surfaceseg_slicer.observers import Observers
 from surfaceseg_slicer.placing import Placer
@@ -21,10 +22,14 @@ from surfaceseg_slicer.views import is_shown, look_at, show_volume, slice_layers
 from surfaceseg_slicer.worker.client import Job
 from SurfaceSegCRFLib.delineation import Delineation
 from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
+from SurfaceSegCRFLib.pin_editor import PinEditor
+from SurfaceSegCRFLib.result_view import ResultView
 from SurfaceSegCRFLib.selection import Selection
+from SurfaceSegCRFLib.shape_chooser import ShapeChooser
 from SurfaceSegCRFLib.status import Status, status_of
 
 _SAMPLE_MODEL = "prostate"
+_FAILED_STYLE = "padding: 4px; background: rgba(230, 60, 60, 60);"  # translucent, to suit either theme
 
 
 class SegmentTab:
@@ -41,6 +46,8 @@ class SegmentTab:
         self._timer.connect("timeout()", self._refresh)
         self._observers = Observers(lambda *_: self._refresh_soon())
         logic.on_progress = self._refresh_soon
+        self._pins = PinEditor(ui, self._refresh_soon)
+        self._parts = self._pins, ShapeChooser(ui, self._refine, self._refit), ResultView(ui, logic)
 
         ui.volumeSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._on_volume)
         # Not currentNodeChanged: when its node is deleted, a selector moves on to another, perhaps another patient's.
@@ -51,7 +58,6 @@ class SegmentTab:
         ui.pointButton.connect("clicked(bool)", lambda checked: self._place(POINT if checked else None))
         ui.boxButton.connect("clicked(bool)", lambda checked: self._place(BOX if checked else None))
         ui.liveCheckBox.connect("clicked(bool)", lambda checked: setattr(logic.settings, "live", checked))
-        ui.presegmentationCheckBox.connect("clicked(bool)", self.selection.show_presegmentation)
         ui.updateButton.connect("clicked()", self._update)
         ui.cancelButton.connect("clicked()", logic.cancel)
         ui.anotherButton.connect("clicked()", self._start_another)
@@ -63,9 +69,11 @@ class SegmentTab:
     def exit(self) -> None:
         self._entered = False
         self._place(None)
+        self._pins.stop_adding()
 
     def cleanup(self) -> None:
         self._placer.cancel()
+        self._pins.cleanup()
         self._observers.watch()
         self._timer.stop()
         self.logic.on_progress = None
@@ -144,6 +152,22 @@ class SegmentTab:
             self._look_at_result = True
         self._refresh()
 
+    def _refine(self, shape: Shape) -> None:
+        self._placer.cancel()
+        if current := self.selection.current:
+            show_volume(current.volume)
+            current.set_prompt(shape.node, shape.segment_id)
+            self.logic.forget(current)
+            self._look_at_result = True
+        self._refresh()
+
+    def _refit(self) -> None:
+        self._placer.cancel()
+        if (current := self.selection.current) and current.segment:
+            self._pins.clear()  # the edit is newer than they are, and was made on their result
+            current.set_prompt(current.segmentation, current.segment_id, keep_shape=True)
+        self._update()
+
     def _update(self) -> None:
         if current := self.selection.current:
             self.logic.request(current)
@@ -179,6 +203,8 @@ class SegmentTab:
         self._refreshing = True
         try:
             self._show_inputs(current)
+            for part in self._parts:
+                part.show(current, status)
             self._show_status(current, status)
         finally:
             self._refreshing = False
@@ -190,13 +216,11 @@ class SegmentTab:
         return next(filter(is_shown, filter(None, volumes)), selector.currentNode() or next(iter(volumes), None))
 
     def _advance(self, current: Delineation) -> Status:
-        """Run a live update if one is due, and make the views say how the result stands."""
+        """Run a live update if one is due, and bring a first result into view."""
         status = status_of(current, self.logic)
         if status.due and self.logic.settings.live:
             self.logic.request(current)
             status = status_of(current, self.logic)
-        if current.surface and not (status.busy and self.logic.worker.ready):  # no flicker during a quick update
-            grey_out(current.surface, status.outdated)
         if self._look_at_result and current.surface and not status.outdated:
             self._look_at_result = False
             look_at(current.surface)
@@ -223,34 +247,24 @@ class SegmentTab:
         ui.sampleButton.enabled = _SAMPLE_MODEL in self._models and (self._sample is None or self._sample.done)
         ui.segmentationSelector.enabled = current is not None
         ui.liveCheckBox.checked = settings.live
-        ui.presegmentationCheckBox.checked = settings.show_presegmentation
 
     def _show_status(self, current: Delineation | None, status: Status) -> None:
-        ui, logic = self.ui, self.logic
-        has_result = bool(current and current.surface)
-        text, failed = status.text, status.failed
+        ui, text, failed = self.ui, status.text, status.failed
         if self._placer.node:
             drag = _("Drag a box tightly around the organ, on the slice where it is largest.")
             text, failed = drag if self._placer.node.IsA(BOX) else _("Click the centre of the organ."), False
         elif current and not failed and not is_shown(current.volume):
             text = _("The slice views do not show '{name}'. Choose the volume that you want to segment.")
             text, failed = text.format(name=current.volume.GetName()), True
+        elif self._pins.adding and not failed:
+            text = _("Click the true boundary in a slice view. Right-click to finish, then drag or delete pins.")
         ui.statusLabel.text = text
-        style = (
-            "padding: 4px; background: rgba(230, 60, 60, 60);" if failed else ""
-        )  # translucent, to suit either theme
+        style = _FAILED_STYLE if failed else ""
         if ui.statusLabel.styleSheet != style:
             ui.statusLabel.styleSheet = style
         ui.progressBar.visible = ui.cancelButton.visible = status.busy
         ui.updateButton.visible = not status.busy
-        ui.updateButton.enabled = bool(current and current.prompt)
-        ui.anotherButton.enabled = has_result and not status.busy
-        if current and has_result and not status.outdated:
-            ui.volumeMlLabel.text = _("{volume:.1f} mL").format(volume=current.volume_ml)
-        else:
-            ui.volumeMlLabel.text = _("Out of date") if has_result and not status.busy else "\N{EN DASH}"
-        note = f" ({logic.device_note})" if logic.device_note else ""
-        ui.deviceLabel.text = logic.device + note or (_("Starting...") if logic.worker.busy else "\N{EN DASH}")
+        ui.updateButton.enabled = bool(current and current.is_marked)
 
     def _observe(self, current: Delineation | None) -> None:
         scene, markups, volume = slicer.mrmlScene, slicer.vtkMRMLMarkupsNode, slicer.vtkMRMLVolumeNode
@@ -263,4 +277,9 @@ class SegmentTab:
             events += [(node, volume.TransformModifiedEvent) for node in (current.volume, current.prompt)]
             events += [(current.prompt, markups.PointModifiedEvent), (current.prompt, markups.PointRemovedEvent)]
             events += [(current.volume, volume.ImageDataModifiedEvent)]
+            events += [(current.prompt, slicer.vtkMRMLModelNode.MeshModifiedEvent)]
+        if self._entered:  # not at every stroke in the Segment Editor: coming back refreshes
+            kind = slicer.vtkSegmentation
+            changes = kind.SegmentAdded, kind.SegmentRemoved, kind.SegmentModified, kind.SourceRepresentationModified
+            events += product(slicer.util.getNodesByClass("vtkMRMLSegmentationNode"), changes)
         self._observers.watch(events)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from surfaceseg_slicer.nodes.transforms import Node
+from surfaceseg_slicer.nodes.uncertainty import show_uncertainty
 from surfaceseg_slicer.views import put_away
+from SurfaceSegCRFLib.computation import organ_of
 from SurfaceSegCRFLib.delineation import Delineation
-from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic, organ_of
+from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
 
 if TYPE_CHECKING:
     from surfaceseg_slicer.model_store import ModelEntry
@@ -49,10 +51,6 @@ class Selection:
         added.segmentation = current.segmentation
         self._make_current(added)
 
-    def show_presegmentation(self, shown: bool) -> None:
-        self._logic.settings.show_presegmentation = shown
-        self._show_own_results()
-
     def _make_current(self, chosen: Delineation) -> None:
         left = self.current
         chosen.use()
@@ -64,13 +62,17 @@ class Selection:
         self._show_own_results()
 
     def _show_own_results(self) -> None:
-        """Hide what belongs to other volumes, and every prompt but the one that is live."""
+        """Hide what belongs to other volumes, and all markups but those that are live."""
         current, everything = self.current, Delineation.all()
         if current is None:
             return
-        results = {node for each in Delineation.of(current.volume) for node in (each.surface, each.segmentation)}
+        shown = {current.prompt, current.pins}
+        for each in Delineation.of(current.volume):
+            shown |= {each.surface, each.segmentation, each.shape and each.prompt}
         for each in everything:
-            for node in filter(None, (each.prompt, each.surface, each.segmentation)):
-                put_away(node, node not in results and node is not current.prompt)
-            if each.presegmentation:
-                each.presegmentation.SetDisplayVisibility(each == current and self._logic.settings.show_presegmentation)
+            for node in filter(None, (each.prompt, each.pins, each.surface, each.segmentation)):
+                put_away(node, node not in shown)
+            if each != current and each.presegmentation:
+                each.presegmentation.SetDisplayVisibility(False)
+            if each != current and each.surface:  # one legend cannot serve two scales
+                show_uncertainty(each.surface, False)

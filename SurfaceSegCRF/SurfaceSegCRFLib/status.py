@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from slicer.i18n import tr as _
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.nodes.prompts import BOX, is_placed
-from SurfaceSegCRFLib.delineation import Delineation, Inputs
+from surfaceseg_slicer.nodes.prompts import BOX
+from SurfaceSegCRFLib.delineation import Delineation
+from SurfaceSegCRFLib.inputs import Inputs
 from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
 
 
@@ -15,22 +16,24 @@ class Status:
     text: str
     failed: bool = False
     busy: bool = False
-    outdated: bool = False  # the results are not those of the present prompt, model and image
-    due: bool = False  # the prompt or the model is not the one last tried, so a live update should run
+    outdated: bool = False  # the results are not those of the present prompt, pins, model and image
+    due: bool = False  # the prompt, the pins or the model are not those last tried, so a live update should run
 
 
 def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic) -> Status:
-    if not delineation.prompt or not is_placed(delineation.prompt):
-        return Status(_("Press Point or Box, then mark the organ in a slice view."))
+    attempt, made_from = logic.attempt(delineation), Inputs.read(delineation.made_from)
+    if not delineation.is_marked:
+        outdated = made_from is not None and not made_from.has_pins_of(delineation)
+        return Status(_("Press Point or Box, then mark the organ in a slice view."), outdated=outdated)
     try:
         inputs = Inputs.of(delineation)
     except SurfaceSegError as error:
         return Status(str(error), failed=True, outdated=True)
-    attempt, made_from = logic.attempt(delineation), Inputs.read(delineation.made_from)
-    due = not inputs.same_request(attempt.inputs if attempt else made_from)
     if attempt and not attempt.job.done:
         text = _("Segmenting...") if logic.worker.ready else _("Loading PyTorch and the model...")
-        return Status(text, busy=True, outdated=True, due=due)
+        # A moved pin waits its turn. If it superseded the job, the surface would stand still while the pin is dragged.
+        return Status(text, busy=True, outdated=True, due=not inputs.same_prompt(attempt.inputs))
+    due = not inputs.same_request(attempt.inputs if attempt else made_from)
     if attempt and attempt.job.error and not due:
         return Status(attempt.job.error, failed=True, outdated=True)
     if attempt and attempt.job.cancelled and not due:
@@ -40,8 +43,12 @@ def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic) -> Status:
             _("The result is out of date. Press Update.") if delineation.surface else _("Press Update to segment.")
         )
         return Status(changed, outdated=True, due=due)
+    if delineation.is_refitted:
+        return Status(_("The surface follows the edited segment. You can go on with pins."))
+    if delineation.is_edited:
+        return Status(_("The segment was edited by hand. Press Refit to make the surface follow it."))
     if attempt and attempt.note:
         return Status(attempt.note)
     if delineation.prompt.IsA(BOX):
         return Status(_("Check the outline. The box should touch the organ on all six sides: adjust it in each view."))
-    return Status(_("Check the outline. If it is off, drag the point or draw a box."))
+    return Status(_("Check the outline. Where it is off, add a pin on the true boundary."))

@@ -128,6 +128,13 @@ class Bench:
         QtTest.QTest.mouseClick(raw, QtCore.Qt.LeftButton, pos=QtCore.QPoint(10, min(10, raw.height() // 2)))
         self.process_events()
 
+    def press_keys(self, widget, keys):
+        """Type a shortcut, such as "Ctrl+Z", with the widget's window in front."""
+        window = unwrap(widget).window()
+        QtWidgets.QApplication.setActiveWindow(window)
+        QtTest.QTest.keySequence(window, QtGui.QKeySequence(keys))
+        self.process_events()
+
     def choose(self, combo_box, text):
         """Pick the first item that contains `text`, in a combo box or a node selector."""
         raw = unwrap(combo_box)
@@ -194,6 +201,7 @@ def _additions(bench):
     i18n.tr = lambda text: text
     i18n.translate = lambda context, text: text
     modules = {name.lower(): SimpleNamespace(logic=lambda x=logic: x) for name, logic in core().logics.items()}
+    modules["colors"] = SimpleNamespace(logic=slicer.vtkSlicerColorLogic)  # for its static legend functions
     classes = [qSlicerScriptedLoadableModule, qSlicerScriptedLoadableModuleWidget, *STAND_INS.values()]
     return {c.__name__: wrapper_class(c) for c in classes if c.__name__.startswith("q")} | {
         "app": wrap(qSlicerApplication(bench)),

@@ -40,6 +40,8 @@ def core():
         logic.SetMRMLApplicationLogic(application)
         logic.SetMRMLScene(scene)
     logics["Colors"].AddDefaultColorNodes()
+    # The Colors module's own logic would do this, but it also wants the application's colour files.
+    scene.RegisterNodeClass(slicer.vtkMRMLColorLegendDisplayNode())
     for name, logic in logics.items():
         application.SetModuleLogic(name, logic)
     # The application's Qt side sees to it that a closed scene gets a new subject hierarchy.

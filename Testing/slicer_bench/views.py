@@ -27,13 +27,19 @@ window.SetOffScreenRendering(True)
 window.Render()
 assert window.SupportsOpenGL()
 """
-_SLICE_MANAGERS = ("ModelSliceDisplayableManager", "SegmentationsDisplayableManager2D", "MarkupsDisplayableManager")
+_SLICE_MANAGERS = (
+    "ModelSliceDisplayableManager",
+    "SegmentationsDisplayableManager2D",
+    "MarkupsDisplayableManager",
+    "ColorLegendDisplayableManager",
+)
 _3D_MANAGERS = (
     "CameraDisplayableManager",
     "ViewDisplayableManager",
     "ModelDisplayableManager",
     "SegmentationsDisplayableManager3D",
     "MarkupsDisplayableManager",
+    "ColorLegendDisplayableManager",
 )
 
 
@@ -115,6 +121,7 @@ class SliceView(View):
         self.logic.ResizeSliceNode(width, height)
 
     def render(self):
+        self.node.Modified()  # after a scene is loaded, overlays are drawn for the earlier view until this happens
         connection = self.logic.GetImageDataConnection()
         self._image.GetMapper().SetInputConnection(connection)
         self._image.SetVisibility(connection is not None)
@@ -148,6 +155,18 @@ class SliceView(View):
     def click(self, ras):
         self.press(ras)
         self.release()
+
+    def right_click(self, ras):
+        self.move(ras)
+        self.interactor.RightButtonPressEvent()
+        self.interactor.RightButtonReleaseEvent()
+
+    def press_key(self, ras, name):
+        """Point at a position and press a key, such as "Delete"."""
+        self.scroll_to(ras)
+        self.move(ras)
+        self.interactor.SetKeyEventInformation(0, 0, "\0", 1, name)
+        self.interactor.KeyPressEvent()
 
     def drag(self, start, end):
         self.press(start)

@@ -9,7 +9,7 @@ Value = TypeVar("Value")
 
 
 class Parameter(Generic[Value]):
-    """A bool, a number or a string."""
+    """A bool, a number, a string or a list of them."""
 
     def __init__(self, name: str, default: Value) -> None:
         self._name, self._default = name, default

@@ -1,4 +1,4 @@
-"""Letting the user click a point or draw a box in the views."""
+"""Letting the user click points or draw a box in the views."""
 
 from collections.abc import Callable
 from typing import Any
@@ -46,7 +46,7 @@ class Placer:
             self.node.SetMaximumNumberOfControlPoints(1)
             display.SetOccludedVisibility(True)
         slicer.modules.markups.logic().SetActiveList(self.node)
-        interaction, selection = _interaction_and_selection()
+        interaction, selection = interaction_and_selection()
         interaction.SwitchToSinglePlaceMode()
         self._mode.watch([(interaction, "ModifiedEvent"), (selection, "ModifiedEvent")])
 
@@ -54,16 +54,10 @@ class Placer:
         """Give up the placement, if there is one, without calling `on_end`."""
         if self.node is None:
             return
-        if self._is_active():
-            _interaction_and_selection()[0].SwitchToViewTransformMode()
+        stop_placing(self.node)
         node = self._release()
         if node.GetScene():
             slicer.mrmlScene.RemoveNode(node)
-
-    def _is_active(self) -> bool:
-        interaction, selection = _interaction_and_selection()
-        placing = interaction.GetCurrentInteractionMode() == interaction.Place
-        return placing and selection.GetActivePlaceNodeID() == self.node.GetID()
 
     def _release(self) -> Node:
         self._timer.stop()
@@ -73,7 +67,7 @@ class Placer:
         return node
 
     def _check(self) -> None:
-        if self.node is None or self._is_active():
+        if self.node is None or is_placing(self.node):
             return
         if self.node.GetScene() and is_placed(self.node):
             if self.node.IsA(BOX):
@@ -106,6 +100,24 @@ class Placer:
             interactor.SetEventPosition(*position)
 
 
+def is_placing(node: Node) -> bool:
+    """Whether a click in a view would add a point to this markups node."""
+    interaction, selection = interaction_and_selection()
+    placing = node is not None and interaction.GetCurrentInteractionMode() == interaction.Place
+    return placing and selection.GetActivePlaceNodeID() == node.GetID()
+
+
+def keep_placing(node: Node) -> None:
+    """Let every click add a point, until a right-click, Escape or `stop_placing`."""
+    slicer.modules.markups.logic().SetActiveList(node)
+    interaction_and_selection()[0].SwitchToPersistentPlaceMode()
+
+
+def stop_placing(node: Node) -> None:
+    if is_placing(node):
+        interaction_and_selection()[0].SwitchToViewTransformMode()
+
+
 def _align(box: Node, view: Node) -> None:
     """Turn a box to the plane of a slice view. Slicer keeps it along R, A and S: a sliver, on a tilted slice."""
     matrix = slicer.util.arrayFromVTKMatrix(box.GetObjectToNodeMatrix())
@@ -123,6 +135,6 @@ def _give_depth(box: Node) -> None:
         box.SetSize(*size)
 
 
-def _interaction_and_selection() -> tuple[Node, Node]:
+def interaction_and_selection() -> tuple[Node, Node]:
     logic = slicer.app.applicationLogic()
     return logic.GetInteractionNode(), logic.GetSelectionNode()

@@ -41,6 +41,14 @@ def look_at(model: Node) -> None:
         camera.ResetClippingRange()
 
 
+def center_slices(position: np.ndarray) -> None:
+    """Put a (3,) world position in the middle of every slice view, and the crosshair on it."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.JumpSliceByCentering(*position)
+    for crosshair in slicer.util.getNodesByClass("vtkMRMLCrosshairNode"):
+        crosshair.SetCrosshairRAS(*position)
+
+
 def put_away(node: Node, away: bool) -> None:
     """Hide a node, or show it again if it was hidden here. What the user hid stays hidden."""
     if away and node.GetDisplayVisibility():

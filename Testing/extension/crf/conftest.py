@@ -73,3 +73,16 @@ def settle(bench):
         return widget.segment_tab.selection.current
 
     return wait
+
+
+@pytest.fixture
+def seed(bench, panel, views, settle):
+    """Presses Point and clicks a position."""
+
+    def click(position, wait=True):
+        bench.click(panel.ui.pointButton)
+        views["Red"].click(position)
+        bench.wait(0.02)
+        return settle() if wait else None
+
+    return click

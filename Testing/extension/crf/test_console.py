@@ -11,6 +11,7 @@ from slicer_scenes import (
     add_point,
     balls,
     dice,
+    gap,
     is_ball_at,
     paint,
     points_of,
@@ -117,6 +118,15 @@ def test_a_volume_with_unevenly_spaced_slices(logic, bench, chosen):
         np.testing.assert_allclose(segmentation.GetSegmentCenterRAS(out.segmentID), LEFT, atol=1.1)
     else:
         assert dice(voxels_of(out.segmentationNode, out.segmentID, volume), truth) > 0.98
+
+
+def test_refit_and_pins_with_unevenly_spaced_slices(logic):
+    volume, pin = uneven_slices(2)[0], LEFT + np.array([0, 0, 15])
+    out = logic.segment(volume, add_point(LEFT))
+    logic.segment(volume, out.segmentationNode, refit=True)
+    np.testing.assert_allclose(out.modelNode.GetPolyData().GetCenter(), LEFT, atol=0.5)  # ignoring the gap: 1 mm out
+    assert logic.segment(volume, out.segmentationNode, refit=True, pinsNode=add_point(pin)).pinsMet == [True]
+    assert gap(out.modelNode, pin) < 0.55
 
 
 def test_a_strong_warp_is_refused_with_the_remedy(logic):

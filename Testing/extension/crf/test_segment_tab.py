@@ -7,25 +7,13 @@ from slicer_scenes import BALL_ML, LEFT, RIGHT, add_balls, is_ball_at, paint, po
 from surfaceseg.geometry.volume import transform
 
 
-@pytest.fixture
-def seed(bench, panel, views, settle):
-    """Presses Point and clicks a position."""
-
-    def click(position, wait=True):
-        bench.click(panel.ui.pointButton)
-        views["Red"].click(position)
-        bench.wait(0.02)
-        return settle() if wait else None
-
-    return click
-
-
 def shown_ml(panel):
     return float(panel.ui.volumeMlLabel.text.removesuffix(" mL"))
 
 
 def is_grey(surface):
-    return len(set(surface.GetDisplayNode().GetColor())) == 1
+    display = surface.GetDisplayNode()
+    return len(set(display.GetColor())) == 1 and not display.GetScalarVisibility()
 
 
 def python_observers(subject):
@@ -67,6 +55,8 @@ def test_the_surface_appears_on_a_click_and_follows_a_drag(bench, panel, views, 
     current = seed(LEFT)
     assert is_ball_at(current.surface, LEFT) and shown_ml(panel) == pytest.approx(BALL_ML, rel=0.03)
     assert not panel.ui.pointButton.checked and not panel.ui.progressBar.visible
+    bench.click(panel.ui.uncertaintyCheckBox)
+    settle()
     for view in (views["Red"], views["Green"], views["Yellow"]):  # each has moved to the organ, and outlines it
         pixels = np.asarray(view.grab()).astype(int)
         assert np.sum(np.abs(pixels - (230, 158, 140)).max(axis=-1) < 3) > 200
@@ -74,7 +64,7 @@ def test_the_surface_appears_on_a_click_and_follows_a_drag(bench, panel, views, 
     assert is_ball_at(settle().surface, RIGHT)
     assert not current.presegmentation.GetDisplayVisibility()
     bench.click(panel.ui.presegmentationCheckBox)
-    assert current.presegmentation.GetDisplayVisibility()
+    assert settle().presegmentation.GetDisplayVisibility()
 
 
 @pytest.mark.parametrize("gesture", ["drag", "two clicks"])

@@ -7,10 +7,10 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
-from slicer_scenes import dice, points_of, voxels_of
+from slicer_scenes import dice, gap, paint, points_of, voxels_of
 
 from surfaceseg import Point, load_model, read_volume
-from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.geometry.labels import boundary_faces, label_bounds
 from surfaceseg.phantom import make_phantom
 from surfaceseg.training.dataset import add_case, find_cases
 
@@ -49,7 +49,9 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
     views["Red"].click(center)
     current = settle()
     assert overlap(current) > 0.8
-    colour = np.multiply(current.surface.GetDisplayNode().GetColor(), 255)
+    assert current.surface.GetDisplayNode().GetScalarVisibility()
+    bench.click(ui.uncertaintyCheckBox)
+    colour = np.multiply(settle().surface.GetDisplayNode().GetColor(), 255)
     assert np.sum(np.abs(np.asarray(views["Red"].grab()) - colour).max(axis=-1) < 3) > 100
     assert np.subtract(*views["3D"].grab().getpixel((200, 200))[::2]) > 20  # flesh-coloured, on a blue background
 
@@ -58,6 +60,15 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
     views["Red"].drag(center, center + np.array([4, -3, 0]))
     assert overlap(settle()) > 0.8
     assert 0 < np.linalg.norm(points_of(current.surface) - before, axis=1).mean() < 4
+
+    # Pin the true boundary near the least certain place.
+    bench.click(ui.leastCertainButton)
+    boundary, place = boundary_faces(label), slicer.util.arrayFromVTKMatrix(views["Red"].node.GetSliceToRAS())[:3, 3]
+    bench.click(ui.addPinsButton)
+    views["Red"].click(boundary[np.linalg.norm(boundary - place, axis=1).argmin()])
+    bench.click(ui.addPinsButton)
+    pins = slicer.util.arrayFromMarkupsControlPoints(settle().pins)
+    assert len(pins) == 1 and gap(current.surface, pins[0]) < 0.55 and not ui.pinsLabel.visible
 
     # Add the result to the cases, and train on them.
     bench.click(ui.trainOneButton)
@@ -82,7 +93,7 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
     bench.choose(ui.modelCombo, "our scanner")
     # How good twelve seconds of training are depends on the machine, so compare with the library's own answer.
     trained = load_model(panel.logic.store.resolve(settle().model))
-    expected = trained.segment(image, Point(slicer.util.arrayFromMarkupsControlPoints(current.prompt)))
+    expected = trained.segment(image, Point(slicer.util.arrayFromMarkupsControlPoints(current.prompt))).with_pins(pins)
     np.testing.assert_allclose(points_of(current.surface), expected.mesh.points, atol=0.05)
     assert not np.allclose(points_of(current.surface), before, atol=0.05)
 
@@ -97,6 +108,17 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
     np.testing.assert_allclose(points_of(current.surface), before, atol=1e-3)
     bench.choose(ui.modelCombo, "T2")
     assert overlap(settle()) > 0.8 and current.segmentation.GetSegmentation().GetNumberOfSegments() == 1
+    assert gap(current.surface, pins[0]) < 0.55
+
+    # Edit the segment by hand, refit, and then refine from the edit.
+    edited_id = current.segment_id
+    paint(current.segmentation, edited_id, current.volume, truth)
+    settle()
+    bench.click(ui.refitButton)
+    assert overlap(settle()) == 1 and current.volume_ml == pytest.approx(truth.sum() * label.voxel_ml, rel=0.03)
+    bench.choose(ui.shapeCombo, "Prostate (")
+    assert 0.8 < overlap(settle()) < 1
+    np.testing.assert_array_equal(voxels_of(current.segmentation, edited_id, current.volume), truth)
 
 
 def run_console(tmp_path, source):

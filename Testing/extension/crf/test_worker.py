@@ -21,7 +21,9 @@ def worker(mishap):
 
 
 def ask(worker, center, replies, subject="organ"):
-    request = {"operation": "segment", "model": __file__, "volume": balls(), "prompt": Point(center), "grid": None}
+    image = balls()
+    request = {"operation": "segment", "model": __file__, "volume": image, "prompt": Point(center), "grid": None}
+    request |= {"extent": (image.array.shape, image.affine), "keep_shape": False, "key": "", "pins": []}
     job = Job(request, lambda reply: replies.append(reply["presegmentation"].points.mean(axis=0).round(3).tolist()))
     worker.submit(subject, job)
     return job

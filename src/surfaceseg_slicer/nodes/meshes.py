@@ -3,6 +3,7 @@
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
 
@@ -38,6 +39,11 @@ def set_mesh(node: Node, mesh: QuadMesh) -> None:
     normals.ConsistencyOff()
     normals.Update()
     surface.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
+    numbering = vtkStringArray()  # as in the library's mesh files, so that an exported model says it too
+    numbering.SetName("NUMBERING")
+    numbering.InsertNextValue(mesh.numbering or "none")
+    surface.GetFieldData().AddArray(numbering)
+    node.SetAttribute("SurfaceSeg.Numbering", numbering.GetValue(0))
     node.SetAndObserveTransformNodeID(None)
     node.SetAndObservePolyData(surface)
     grey_out(node, False)

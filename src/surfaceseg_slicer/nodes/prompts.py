@@ -11,13 +11,10 @@ from surfaceseg_slicer.nodes.transforms import Node
 POINT, BOX = "vtkMRMLMarkupsFiducialNode", "vtkMRMLMarkupsROINode"
 
 
-def placed_points(node: Node) -> np.ndarray:
-    """(N, 3) world positions of a markups node's points, without the preview that follows the mouse."""
-    placed = [
-        node.GetNthControlPointPositionStatus(index) == node.PositionDefined
-        for index in range(node.GetNumberOfControlPoints())
-    ]
-    return slicer.util.arrayFromMarkupsControlPoints(node, world=True).reshape(-1, 3)[np.array(placed, bool)]
+def placed_indices(node: Node) -> list[int]:
+    """Those of a markups node's points, without the preview that follows the mouse."""
+    indices = range(node.GetNumberOfControlPoints())
+    return [index for index in indices if node.GetNthControlPointPositionStatus(index) == node.PositionDefined]
 
 
 def is_placed(node: Node) -> bool:
@@ -31,7 +28,7 @@ def prompt_from_node(node: Node) -> Prompt:
     if not is_placed(node):
         raise SurfaceSegError(_("'{name}' has not been placed yet.").format(name=node.GetName()))
     if node.IsA(POINT):
-        points = placed_points(node)
+        points = slicer.util.arrayFromMarkupsControlPoints(node, world=True)[placed_indices(node)]
         if len(points) > 1:
             raise SurfaceSegError(
                 _("'{name}' has {count} points: keep only the one at the organ's centre.").format(

@@ -18,8 +18,9 @@ from surfaceseg.structure import Structure, terminology_entry
 from surfaceseg_slicer.nodes.transforms import Node, move_points
 from surfaceseg_slicer.nodes.volumes import image_volume, local_volume
 
-_LABELMAP = "Binary labelmap"
+LABELMAP = "Binary labelmap"
 _WRITTEN = "SurfaceSeg.Written"  # a segment's tag: the fingerprint of its voxels as we left them
+_recent: dict[tuple[int | None, int], str] = {}  # fingerprints
 
 
 def add_segmentation_node(volume_node: Node) -> Node:
@@ -65,14 +66,14 @@ class Grid:
 
 def _lattice(node: Node) -> np.ndarray | None:
     segmentation, matrix = node.GetSegmentation(), vtkMatrix4x4()
-    if segmentation.GetNumberOfSegments() and segmentation.GetSourceRepresentationName() != _LABELMAP:
+    if segmentation.GetNumberOfSegments() and segmentation.GetSourceRepresentationName() != LABELMAP:
         raise SurfaceSegError(
             _(
                 "'{name}' holds surfaces, not voxels: choose another, or let the Segment Editor convert it first."
             ).format(name=node.GetName())
         )
     for index in range(segmentation.GetNumberOfSegments()):
-        labelmap = segmentation.GetNthSegment(index).GetRepresentation(_LABELMAP)
+        labelmap = segmentation.GetNthSegment(index).GetRepresentation(LABELMAP)
         if labelmap and not labelmap.IsEmpty():
             labelmap.GetImageToWorldMatrix(matrix)
             return slicer.util.arrayFromVTKMatrix(matrix)
@@ -84,23 +85,45 @@ def _lattice(node: Node) -> np.ndarray | None:
     return None
 
 
-def was_edited(node: Node, segment_id: str) -> bool:
-    """Whether a segment exists, and its voxels are not as `write_segment` left them. This survives saving."""
+def was_edited(node: Node, segment_id: str, quickly: bool = False) -> bool:
+    """Whether a segment exists, and its voxels are not as `write_segment` left them. This survives saving.
+
+    `quickly` misses an edit that a script made in place without saying so: enough to show, but not to overwrite by.
+    """
     segment, written = node.GetSegmentation().GetSegment(segment_id), reference("")
-    return segment is not None and not (segment.GetTag(_WRITTEN, written) and str(written) == _fingerprint(segment))
+    fingerprint = recent_fingerprint if quickly else _fingerprint
+    return segment is not None and not (segment.GetTag(_WRITTEN, written) and str(written) == fingerprint(segment))
 
 
-def _fingerprint(segment: Node) -> str:
-    labelmap = segment.GetRepresentation(_LABELMAP)
+def segment_voxels(segment: Node) -> Volume | None:
+    """A copy of a segment's voxels in the segmentation's frame, or None if it has none.
+
+    It has no margin, because saving and loading change that.
+    """
+    labelmap, matrix = segment.GetRepresentation(LABELMAP), vtkMatrix4x4()
     if labelmap is None or labelmap.IsEmpty():
-        return "empty"
-    matrix = vtkMatrix4x4()
+        return None
     labelmap.GetImageToWorldMatrix(matrix)
     layer = image_volume(labelmap, matrix)
     inside = layer.array == segment.GetLabelValue()
-    if not inside.any():
+    return trim(Volume(inside, layer.affine)) if inside.any() else None
+
+
+def recent_fingerprint(segment: Node) -> str:
+    """A checksum of the voxels. They are read again only once VTK has been told of a change."""
+    labelmap = segment.GetRepresentation(LABELMAP)
+    version = labelmap and labelmap.GetMTime(), segment.GetLabelValue()  # no two objects share a time
+    if version not in _recent:
+        if len(_recent) > 16:
+            _recent.clear()
+        _recent[version] = _fingerprint(segment)
+    return _recent[version]
+
+
+def _fingerprint(segment: Node) -> str:
+    voxels = segment_voxels(segment)
+    if voxels is None:
         return "empty"
-    voxels = trim(Volume(inside, layer.affine))  # saving and loading change the margin around them
     place = [*voxels.array.shape, *np.rint(voxels.affine[:3, 3] * np.pi).astype(int).tolist()]  # no round number ties
     return hashlib.sha256(str(place).encode() + np.packbits(voxels.array.T).tobytes()).hexdigest()[:24]
 
@@ -114,7 +137,7 @@ def write_segment(
     """
     segmentation = node.GetSegmentation()
     if not segmentation.GetNumberOfSegments():
-        segmentation.SetSourceRepresentationName(_LABELMAP)
+        segmentation.SetSourceRepresentationName(LABELMAP)
     if _lattice(node) is None:
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume_node)
     labelmap, first = slicer.vtkOrientedImageData(), grid.low + low
@@ -125,7 +148,7 @@ def write_segment(
     segment = segmentation.GetSegment(segment_id) if segment_id else None
     if segment is None:
         segment = _new_segment(segmentation, structure)
-        segment.AddRepresentation(_LABELMAP, labelmap)
+        segment.AddRepresentation(LABELMAP, labelmap)
         segmentation.AddSegment(segment)
         segment_id = segmentation.GetSegmentIdBySegment(segment)
         node.CreateDefaultDisplayNodes()

@@ -1,6 +1,6 @@
 """A volume node as a Volume, through whatever transform it lies under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import slicer
@@ -70,21 +70,24 @@ class PlacedVolume:
             matrix = _fit(node, local, center, width)
         return cls(node, Volume(local.array, matrix @ local.affine), matrix)
 
-    def prompt_from_world(self, prompt: Prompt) -> Prompt:
+    def prompt_from_world(self, prompt: Prompt | QuadMesh) -> Prompt | QuadMesh:
         if matrix_between(self.node, None) is not None:
             return prompt
+        if isinstance(prompt, QuadMesh):
+            return replace(prompt, points=self.from_world(prompt.points))
         if isinstance(prompt, Point):
-            return Point(self._from_world(prompt.center[None]))
+            return Point(self.from_world(prompt.center[None]))
         halves = (prompt.axes * prompt.size / 2).T
-        low, high = (np.diag(self._from_world(prompt.center + side * halves) @ prompt.axes) for side in (-1, 1))
+        low, high = (np.diag(self.from_world(prompt.center + side * halves) @ prompt.axes) for side in (-1, 1))
         return Box(prompt.axes @ (low + high) / 2, np.abs(high - low), prompt.axes)
 
     def mesh_in(self, mesh: QuadMesh, frame: Node) -> QuadMesh:
         """A mesh of the working frame in a node's frame or, for None, in the world."""
         local = transform(np.linalg.inv(self.from_local), mesh.points)
-        return QuadMesh(move_points(local, self.node, frame), mesh.quads)
+        return replace(mesh, points=move_points(local, self.node, frame))
 
-    def _from_world(self, points: np.ndarray) -> np.ndarray:
+    def from_world(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) world positions in the working frame."""
         return transform(self.from_local, move_points(points, None, self.node))
 
 

@@ -1,6 +1,7 @@
 """The worker process: what it can be asked to do."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import surfaceseg
+from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.prompts import Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
@@ -16,6 +18,11 @@ from surfaceseg_slicer.worker.server import serve_requests, stop_if_unwanted
 
 if TYPE_CHECKING:
     from surfaceseg.surface.model import SurfaceModel
+    from surfaceseg.surface.result import SurfaceResult
+
+Lattice = tuple[list[int], np.ndarray]  # a voxel grid's shape and affine
+
+_unpinned: dict[str, "SurfaceResult"] = {}  # the latest only
 
 
 @lru_cache(maxsize=4)
@@ -37,15 +44,58 @@ def load(model: str) -> Message:
     return {"device": loaded.device_name, "device_note": loaded.device_note}
 
 
-def segment(model: str, volume: Volume, prompt: Prompt, grid: tuple[list[int], np.ndarray] | None) -> Message:
-    """The surface for a prompt and, given a grid's shape and affine, its voxels on that grid."""
-    result = _model(model).segment(volume, prompt)
-    reply = {"mesh": result.mesh, "presegmentation": result.presegmentation, **load(model)}
+def mesh(source: Volume | tuple[np.ndarray, np.ndarray]) -> Message:
+    """A mask, or points and triangles, as a mesh that a model can start from."""
+    return {"mesh": surfaceseg.quad_mesh(source)}
+
+
+def segment(
+    model: str,
+    volume: Volume,
+    extent: Lattice,
+    prompt: Prompt | QuadMesh,
+    keep_shape: bool,
+    key: str,
+    pins: np.ndarray,
+    grid: Lattice | None,
+) -> Message:
+    """Segment a crop of an image of this extent, keep the result under `key`, and go on as `pin`."""
+    loaded = _model(model)
+    result = (
+        loaded.refit(volume, prompt) if keep_shape and isinstance(prompt, QuadMesh) else loaded.segment(volume, prompt)
+    )
+    _unpinned.clear()
+    _unpinned[key] = replace(result, image=_blank(extent))  # the crop's edge does not cut the organ
     stop_if_unwanted()
+    return {**pin(key, pins, grid), **load(model)}
+
+
+def pin(key: str, pins: np.ndarray, grid: Lattice | None) -> Message:
+    """The kept result through (P, 3) pins, with its voxels on a grid. Empty if no such result is kept."""
+    if key not in _unpinned:
+        return {}
+    unpinned = _unpinned[key]
+    result = unpinned.with_pins(pins) if len(pins) else unpinned
+    indices = result.image.to_index(result.mesh.points)
+    in_image = ((indices >= 0) & (indices <= np.array(result.image.array.shape) - 1)).all(axis=1)
+    reply = {
+        "mesh": result.mesh,
+        "presegmentation": result.presegmentation,
+        "uncertainty_mm": result.uncertainty_mm,
+        "unpinned_uncertainty_mm": float(np.quantile(unpinned.uncertainty_mm, 0.98)),  # pins leave the colour scale
+        "least_certain": int(np.argmax(result.uncertainty_mm * in_image)),  # elsewhere there is nothing to look at
+        "warnings": result.warnings,
+        "cut": result.cut,
+        "pins_met": result.pins_met.tolist(),
+    }
     if grid:
-        mask = rasterize(result.mesh, Volume(np.broadcast_to(False, grid[0]), grid[1]))
+        mask = rasterize(result.mesh, _blank(grid))
         reply["mask"] = Volume(np.asfortranarray(mask.array), mask.affine)  # VTK's order, so that Slicer only copies
     return reply
+
+
+def _blank(lattice: Lattice) -> Volume:
+    return Volume(np.broadcast_to(False, lattice[0]), lattice[1])
 
 
 def sample() -> Message:
@@ -55,7 +105,13 @@ def sample() -> Message:
     return {"volume": make_phantom()[0]}
 
 
-OPERATIONS: dict[str, Callable[..., Message]] = {"load": load, "sample": sample, "segment": segment}
+OPERATIONS: dict[str, Callable[..., Message]] = {
+    "load": load,
+    "mesh": mesh,
+    "pin": pin,
+    "sample": sample,
+    "segment": segment,
+}
 
 if __name__ == "__main__":
     serve_requests(OPERATIONS)
