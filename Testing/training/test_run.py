@@ -65,7 +65,7 @@ def test_a_bent_organ_is_learned_through_its_mask_and_takes_pins(tmp_path):
     model = fitted(tmp_path / "bean.safetensors", "default", 70, organ=bean, **SMALL)
     image, label = bean(9)
     result = model.segment(image, label_bounds(label))
-    assert score(rasterize(result.mesh, label), label).dice > 0.88
+    assert all(score(rasterize(mesh, label), label).dice > 0.88 for mesh in (result.presegmentation, result.mesh))
     pinned = result.pin(result.mesh.points[result.mesh.points[:, 2].argmax()] + (0, 0, 4))
     assert pinned.pins_met.all() and pinned.mesh.numbering == result.mesh.numbering == "conformal"
     noise = ss.Volume(np.random.default_rng(0).normal(size=image.array.shape), image.affine)

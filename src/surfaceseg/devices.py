@@ -48,7 +48,7 @@ def _try_operations(device: torch.device, training: bool) -> None:
         volume = Volume(torch.rand(12, 12, 12).numpy(), torch.eye(4).numpy())
         network = SurfaceNet(_TINY, ellipsoid(_TINY.organ_mm), (0.05, 1, 2, 0.5, 2, 3)).eval()
         for weights in network.parameters():
-            weights.data += 0.05 * torch.randn(weights.shape)  # some start at zero, which would hide the rest
+            weights.data += 0.2 * torch.randn(weights.shape)  # some start at zero, which would hide the rest
     moved = deepcopy(network).to(device)
     for expected, found in zip(_run(network, volume, training), _run(moved, volume, training), strict=True):
         if not (found - expected).norm() < 0.05 * expected.norm():

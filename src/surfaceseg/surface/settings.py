@@ -105,7 +105,7 @@ RECIPES = {
     "default": Recipe(
         "The most accurate and the fastest; takes a point or a box.",
         Settings(),
-        (Stage("voxels", 0.2, 0.015), Stage("columns", 0.85, 0.015), Stage("crf", 1.0, 0.015)),
+        (Stage("voxels", 0.2, 0.02), Stage("columns", 0.85, 0.02), Stage("crf", 1.0, 0.02)),
         crf=(0.05, 1, 2, 0.5, 2, 3),
     ),
     "zhou-ellipsoid": replace(

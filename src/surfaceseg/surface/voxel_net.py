@@ -31,10 +31,11 @@ class VoxelNet(nn.Module):
             down=partial(nn.Conv3d, kernel_size=2, stride=2, bias=False),
             up=partial(nn.ConvTranspose3d, kernel_size=2, stride=2, bias=False),
         )
-        self.head = nn.Conv3d(width, 1, 1, bias=False)
-        # An untrained network answers with the ellipsoid in the box, so that the shortest run gives something.
-        self.ellipsoid_weight = nn.Parameter(torch.tensor(3.0))
-        nn.init.zeros_(self.head.weight)
+        self.head = nn.Conv3d(width, 1, 1)
+        # An untrained network answers with about the ellipsoid in the box, so the shortest run gives something.
+        self.ellipsoid_weight = nn.Parameter(torch.tensor(2.0))
+        # The head's inputs are never negative. Weights that started at zero could all turn negative, and stay so.
+        self.head.weight.data.view(-1).copy_(0.2 - 0.4 * (torch.arange(width) % 2))
         self.register_buffer("cells", cell_centres(settings.view_cells), persistent=False)
 
     def forward(self, view: Tensor, log_size: Tensor, drawn: Tensor) -> Tensor:
