@@ -32,7 +32,7 @@ Steps = Generator[Message, Message, str]  # yields requests, is sent their repli
 
 @dataclass
 class Held:
-    """The unpinned result that the worker was last seen to keep. A change of pins alone need not segment again."""
+    """The unpinned result behind the latest one shown. The worker keeps it, so new pins need not segment again."""
 
     key: str = ""
     prompt: Prompt | QuadMesh | None = None  # in the world
@@ -43,8 +43,9 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
     from surfaceseg.surface import settings
 
     volume, segmentation = delineation.volume, delineation.segmentation
-    key = f"{inputs.unpinned().write()} {volume.GetImageData().GetMTime()} {path} {path.stat().st_mtime_ns}"
-    prompt = held.prompt if (held.key == key and held.pins != inputs.pins) else None
+    versions = volume.GetImageData().GetMTime(), path, path.stat().st_mtime_ns
+    key = f"{delineation.node.GetID()} {inputs.unpinned().write()} {versions}"
+    prompt = held.prompt if (held.key == key and held.pins != inputs.pins and delineation.presegmentation) else None
     only_pins = prompt is not None
     if prompt is None and (shape := delineation.shape):
         prompt = shape.in_world((yield {"operation": "mesh", "source": shape.source()})["mesh"])
@@ -74,7 +75,6 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
             "keep_shape": delineation.keep_shape,
             **request,
         }
-    held.key, held.prompt, held.pins = key, prompt, inputs.pins
 
     target = Volume(np.broadcast_to(False, grid.shape), grid.affine if grid_affine is None else grid_affine)
     with slicer.util.RenderBlocker():
@@ -83,6 +83,7 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
             mask = reply.get("mask") or rasterize(placed.mesh_in(reply["mesh"], segmentation), target)
             note = put_segment(delineation, info.structure, mask.array, grid_offset(mask, target), grid)
         put_surfaces(delineation, info.structure, placed, reply)
+    held.key, held.prompt, held.pins = key, prompt, inputs.pins
     delineation.organ, delineation.made_from = organ_of(info), inputs.write()
     return note
 

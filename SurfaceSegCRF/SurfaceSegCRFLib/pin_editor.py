@@ -43,7 +43,7 @@ class PinEditor:
         self._current: Delineation | None = None
         self._histories: dict[Node, History] = {}  # by the delineation's node
         self._node: Node = None  # the point list on show
-        self._dragging = False
+        self.dragging = False
         self._changes = Observers(lambda *_: on_change())
         self._drag_start = Observers(lambda *_: self._set_dragging(True))
         self._drag_end = Observers(lambda *_: self._set_dragging(False))
@@ -97,7 +97,7 @@ class PinEditor:
         node, markups = current.pins if current else None, slicer.vtkMRMLMarkupsNode
         if node is not self._node:
             self.stop_adding()
-            self._dragging = False
+            self.dragging = False
         self._current, self._node = current, node
         events = ("PointModifiedEvent", "PointPositionDefinedEvent", "PointRemovedEvent", "TransformModifiedEvent")
         modes = [(each, "ModifiedEvent") for each in interaction_and_selection() if node]
@@ -107,7 +107,7 @@ class PinEditor:
 
     def _set_dragging(self, dragging: bool) -> None:
         self._record()
-        self._dragging = dragging
+        self.dragging = dragging
         self._record()
         self._on_change()
 
@@ -116,7 +116,7 @@ class PinEditor:
         if self._current is None:
             return History()
         history = self._histories.setdefault(self._current.node, History())
-        if not self._dragging:
+        if not self.dragging:
             history.record(Pins.of(self._current.pins))
         return history
 
@@ -132,7 +132,7 @@ class PinEditor:
 
     def _go(self, step: int) -> None:
         history = self._record()
-        if self._current and history.can_go(step) and not self._dragging:
+        if self._current and history.can_go(step) and not self.dragging:
             history.at += step
             history.states[history.at].put_into(self._current.ensure_pins())
             self._on_change()

@@ -3,6 +3,7 @@
 import numpy as np
 from slicer.i18n import tr as _
 
+from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.structure import Structure
 from surfaceseg_slicer.nodes.meshes import add_model_node, set_mesh
 from surfaceseg_slicer.nodes.segments import Grid, add_segmentation_node, was_edited, write_segment
@@ -36,16 +37,21 @@ def put_surfaces(delineation: Delineation, structure: Structure, placed: PlacedV
     name = f"{placed.node.GetName()} {segment.GetName()}"
     if not delineation.surface:
         delineation.surface = add_model_node(name, structure.color)
+    if "presegmentation" in reply:  # pins do not change it
+        _put_presegmentation(delineation, name, placed.mesh_in(reply["presegmentation"], None))
+    mesh = placed.mesh_in(reply["mesh"], None)
+    set_mesh(delineation.surface, mesh)
+    set_uncertainty(delineation.surface, reply["uncertainty_mm"], reply["unpinned_uncertainty_mm"])
+    delineation.volume_ml, delineation.cut = abs(mesh.volume_ml), reply["cut"]
+    delineation.warnings, delineation.pins_met = reply["warnings"], reply["pins_met"]
+    delineation.least_certain = reply["least_certain"]
+
+
+def _put_presegmentation(delineation: Delineation, name: str, mesh: QuadMesh) -> None:
     if not delineation.presegmentation:
         delineation.presegmentation = add_model_node(_("{name} presegmentation").format(name=name), (0.5, 0.9, 0.5))
         display = delineation.presegmentation.GetDisplayNode()
         display.SetOpacity(0.25)
         display.SetSliceIntersectionThickness(1)
         display.SetVisibility(False)
-    mesh = placed.mesh_in(reply["mesh"], None)
-    set_mesh(delineation.surface, mesh)
-    set_uncertainty(delineation.surface, reply["uncertainty_mm"], reply["unpinned_uncertainty_mm"])
-    set_mesh(delineation.presegmentation, placed.mesh_in(reply["presegmentation"], None))
-    delineation.volume_ml, delineation.cut = abs(mesh.volume_ml), reply["cut"]
-    delineation.warnings, delineation.pins_met = reply["warnings"], reply["pins_met"]
-    delineation.least_certain = reply["least_certain"]
+    set_mesh(delineation.presegmentation, mesh)

@@ -217,10 +217,10 @@ class SegmentTab:
 
     def _advance(self, current: Delineation) -> Status:
         """Run a live update if one is due, and bring a first result into view."""
-        status = status_of(current, self.logic)
+        status = status_of(current, self.logic, self._pins.dragging)
         if status.due and self.logic.settings.live:
             self.logic.request(current)
-            status = status_of(current, self.logic)
+            status = status_of(current, self.logic, self._pins.dragging)
         if self._look_at_result and current.surface and not status.outdated:
             self._look_at_result = False
             look_at(current.surface)

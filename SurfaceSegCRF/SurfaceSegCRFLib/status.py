@@ -20,7 +20,7 @@ class Status:
     due: bool = False  # the prompt, the pins or the model are not those last tried, so a live update should run
 
 
-def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic) -> Status:
+def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic, dragging_pin: bool) -> Status:
     attempt, made_from = logic.attempt(delineation), Inputs.read(delineation.made_from)
     if not delineation.is_marked:
         outdated = made_from is not None and not made_from.has_pins_of(delineation)
@@ -31,8 +31,11 @@ def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic) -> Status:
         return Status(str(error), failed=True, outdated=True)
     if attempt and not attempt.job.done:
         text = _("Segmenting...") if logic.worker.ready else _("Loading PyTorch and the model...")
-        # A moved pin waits its turn. If it superseded the job, the surface would stand still while the pin is dragged.
-        return Status(text, busy=True, outdated=True, due=not inputs.same_prompt(attempt.inputs))
+        # New pins wait for the network, whose result they need. A pin that is being dragged always waits its turn, or
+        # the surface would stand still.
+        pins_wait = dragging_pin or attempt.job.request["operation"] != "pin"
+        same = inputs.same_prompt if pins_wait else inputs.same_request
+        return Status(text, busy=True, outdated=True, due=not same(attempt.inputs))
     due = not inputs.same_request(attempt.inputs if attempt else made_from)
     if attempt and attempt.job.error and not due:
         return Status(attempt.job.error, failed=True, outdated=True)

@@ -119,6 +119,29 @@ def test_pins_are_added_dragged_deleted_undone_and_redone(bench, panel, views, s
     assert labels(settle()) == []
 
 
+def test_a_released_pin_does_only_the_work_that_it_needs(bench, panel, views, seed, pin, settle, monkeypatch):
+    add_balls()
+    seed(LEFT)
+    current, end = pin(A), A + np.array([2, 0, 0])
+    start = current.presegmentation.GetPolyData()
+    with monkeypatch.context() as slow:
+        slow.setattr(panel.logic.worker, "poll", lambda: None)
+        views["Red"].press(A)
+        views["Red"].move(A + np.array([1, 0, 0]))
+        bench.wait_until(lambda: panel.logic.worker.busy)
+        midway = panel.logic.attempt(current).job
+        views["Red"].move(end)
+        bench.wait(0.02)
+        assert not midway.done
+        views["Red"].release()
+        bench.wait(0.02)
+        assert midway.cancelled
+    assert passes(settle(), end) == [True] and current.presegmentation.GetPolyData() is start
+
+    bench.scene.RemoveNode(current.presegmentation)
+    assert passes(pin(B), end, B) == [True, True] and len(points_of(current.presegmentation)) > 0
+
+
 def test_undo_while_adding_keeps_adding(bench, panel, views, seed, settle):
     add_balls()
     seed(LEFT)

@@ -67,7 +67,7 @@ def segment(
     _unpinned.clear()
     _unpinned[key] = replace(result, image=_blank(extent))  # the crop's edge does not cut the organ
     stop_if_unwanted()
-    return {**pin(key, pins, grid), **load(model)}
+    return {**pin(key, pins, grid), **load(model), "presegmentation": result.presegmentation}
 
 
 def pin(key: str, pins: np.ndarray, grid: Lattice | None) -> Message:
@@ -76,11 +76,11 @@ def pin(key: str, pins: np.ndarray, grid: Lattice | None) -> Message:
         return {}
     unpinned = _unpinned[key]
     result = unpinned.with_pins(pins) if len(pins) else unpinned
+    stop_if_unwanted()
     indices = result.image.to_index(result.mesh.points)
     in_image = ((indices >= 0) & (indices <= np.array(result.image.array.shape) - 1)).all(axis=1)
     reply = {
         "mesh": result.mesh,
-        "presegmentation": result.presegmentation,
         "uncertainty_mm": result.uncertainty_mm,
         "unpinned_uncertainty_mm": float(np.quantile(unpinned.uncertainty_mm, 0.98)),  # pins leave the colour scale
         "least_certain": int(np.argmax(result.uncertainty_mm * in_image)),  # elsewhere there is nothing to look at
