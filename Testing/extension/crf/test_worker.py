@@ -78,6 +78,10 @@ def test_a_superseded_request_is_broken_off_between_layers(worker, mishap, tmp_p
     ("death", "cause"),
     [
         ("import os; os.write(2, b'f\\xfcr \\xc3'); os.write(2, b'\\xa4'); os._exit(3)", "code 3. .* f\ufffdr ä$"),
+        (
+            "import os; print('Loading\\nerror: [python-real] exit abnormally - Report the problem.'); os._exit(1)",
+            "memory ran out. Its last output was: Loading$",
+        ),
         ("raise RuntimeError('CUDA error: out of memory\\nmore')", "^RuntimeError: CUDA error: out of memory$"),
         pytest.param(
             "import os; os.kill(os.getpid(), 9)",

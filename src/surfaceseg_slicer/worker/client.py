@@ -15,6 +15,9 @@ from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.child_process import child_environment, python_command, take_lock
 from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
 
+# PythonSlicer does not pass on the signal that ended its interpreter. It says this, and exits with 1.
+_LAUNCHER_ON_CRASH = "exit abnormally - Report the problem."
+
 
 @dataclass(eq=False)
 class Job:
@@ -152,7 +155,10 @@ class Worker:
 
 
 def _cause_of_death(code: int, output: str) -> str:
-    if code == -9:
+    if output.endswith(_LAUNCHER_ON_CRASH):
+        cause = "crashed or was killed, perhaps because memory ran out"
+        output = "\n".join(output.splitlines()[:-1])
+    elif code == -9:
         cause = "was killed, most likely because memory ran out"
     elif code < 0:
         cause = f"crashed ({signal.strsignal(-code)})"
