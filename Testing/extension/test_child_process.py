@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -79,3 +80,12 @@ def test_a_task_that_cannot_even_start_is_not_waited_for(task):
     task.start("no_such_module", {})
     wait_until(lambda: not task.running)
     assert "No module named no_such_module" in task.log() and not Task(task.folder).running
+
+
+def test_any_argument_gets_through_a_launcher_that_takes_only_ascii(tmp_path):
+    (tmp_path / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    arguments = ["C:\\Users\\Jörg 李\\", '100%41 "x"', "torch>=2.2"]
+    command = python_command("echo", *arguments)
+    assert all(word.isascii() for word in command[1:])
+    environment = {**child_environment(), "PYTHONPATH": str(tmp_path)}
+    assert json.loads(subprocess.check_output(command, env=environment)) == arguments

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing
@@ -20,8 +21,11 @@ _PACKAGES = Path(__file__).resolve().parents[1]
 
 # Slicer's launcher puts its own folders ahead of PYTHONPATH, so the child sets its path itself. It also drops the
 # working folder (""), where a user's stray `random.py` would hide the real one.
+# Arguments travel percent-encoded: some versions of the launcher garble letters outside ASCII, as in a home folder.
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = [sys.argv.pop(1), sys.argv.pop(1), *filter(None, sys.path)]; import runpy; "
+    "import sys; sys.path[:] = filter(None, sys.path); import os, runpy, urllib.parse; "
+    "sys.argv[1:] = map(os.fsdecode, map(urllib.parse.unquote_to_bytes, sys.argv[1:])); "
+    "sys.path[:0] = sys.argv.pop(1), sys.argv.pop(1); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 _START_SECONDS = 60  # how long a task that another Slicer launched may take to show a sign of life
@@ -36,7 +40,8 @@ def private_packages() -> Path:
 def python_command(module: str, *args: str | Path) -> list[str]:
     """The argument list of `python -m module args`, with our packages importable in any install layout."""
     python = shutil.which("PythonSlicer", path=Path(sys.executable).parent) or sys.executable
-    return [python, "-c", _BOOTSTRAP, str(_PACKAGES), str(private_packages()), module, *map(str, args)]
+    arguments = _PACKAGES, private_packages(), module, *args
+    return [python, "-c", _BOOTSTRAP, *(quote(os.fsencode(each)) for each in arguments)]
 
 
 def child_environment() -> dict[str, str]:
