@@ -144,7 +144,7 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
 
     def warm_up(self, model: str) -> None:
         """Load torch and a model while the user is still looking for the organ. A failure shows at the request."""
-        if not self.worker.ready and not self.worker.busy:
+        if not (self.worker.ready or self.worker.busy or missing_packages()):
             request = {"operation": "load", "model": str(self.store.resolve(model))}
             self._submit("load", Job(request, self._note_device))
 

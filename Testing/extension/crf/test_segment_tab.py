@@ -321,3 +321,13 @@ def test_a_scene_whose_model_is_not_on_this_computer_keeps_its_result(bench, pan
     assert settle().model == panel.ui.modelCombo.currentText == "prostate" and shown_ml(panel) > 0
     assert is_ball_at(seed(RIGHT).surface, LEFT) and is_grey(current.surface)
     assert "neither a file" in panel.ui.statusLabel.text
+
+
+def test_no_worker_starts_while_a_package_is_missing(bench, fake_models, monkeypatch):
+    from surfaceseg_slicer import setup
+
+    monkeypatch.setitem(setup.REQUIREMENTS, "torch", ("torch", "999.0"))
+    panel = bench.open_module("SurfaceSegCRF")
+    assert panel.ui.modelCombo.count == 3 and not panel.logic.worker.busy
+    monkeypatch.setitem(setup.REQUIREMENTS, "torch", ("torch", "2.2"))
+    bench.wait_until(lambda: panel.logic.device == "CPU")

@@ -152,7 +152,7 @@ def test_start_up_imports_nothing_heavy_and_a_failing_script_fails(tmp_path):
 
 FIRST_RUN = """
 import sys, time
-absent = dict.fromkeys(["torch", "safetensors", "nibabel", "pyacvd"])
+absent = dict.fromkeys(["torch", "safetensors", "nibabel", "pyacvd", "pyvista", "tqdm", "PIL"])
 sys.modules.update(absent)
 import numpy
 volume = slicer.util.addVolumeFromArray(numpy.ones((5, 5, 5)))
