@@ -91,6 +91,8 @@ class ctkPathLineEdit(StandIn, QtWidgets.QWidget):
     def addCurrentPathToHistory(self):
         if self.settingKey:
             QtCore.QSettings().setValue(f"ctkPathLineEdit/{self.settingKey}", [self.currentPath])
+        path, self.currentPath = self.currentPath, ""  # the real one also signals these two changes
+        self.currentPath = path
 
 
 class qMRMLWidget(StandIn, QtWidgets.QWidget):
@@ -220,6 +222,7 @@ class qMRMLNodeComboBox(_Watching, StandIn, QtWidgets.QWidget):
 class qMRMLSegmentSelectorWidget(_Watching, qMRMLWidget):
     noneEnabled = editEnabled = multiSelection = horizontalLayout = False
     segmentationNodeSelectorVisible = selectNodeUponCreation = True
+    _last_id = ""
 
     def __init__(self, parent=None):
         super().__init__(parent)
@@ -242,7 +245,7 @@ class qMRMLSegmentSelectorWidget(_Watching, qMRMLWidget):
         self.emit("currentNodeChanged(bool)", node is not None)
 
     def _list_segments(self):
-        before = self.currentSegmentID()
+        before = self._last_id = self.currentSegmentID()
         self._segments.clear()
         for segment_id in self.segmentIDs():
             self._segments.addItem(self.currentNode().GetSegmentation().GetSegment(segment_id).GetName(), segment_id)
@@ -265,7 +268,8 @@ class qMRMLSegmentSelectorWidget(_Watching, qMRMLWidget):
         return tuple(self.currentNode().GetSegmentation().GetSegmentIDs()) if self.currentNode() else ()
 
     def currentSegmentID(self):
-        return self._segments.currentData() or ""
+        """With no segmentation left, the real one goes on naming the last segment."""
+        return self._segments.currentData() or ("" if self.currentNode() else self._last_id)
 
     def setCurrentSegmentID(self, segment_id):
         if segment_id != self.currentSegmentID():

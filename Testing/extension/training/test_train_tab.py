@@ -105,6 +105,20 @@ def test_cases_are_checked_in_the_background_and_problems_come_first(bench, open
     bench.wait_until(lambda: not list((bench.folder / "temporaryPath").iterdir()))
 
 
+def test_the_list_names_the_labels_that_training_would_refuse(bench, open_tab, dataset):
+    ui = open_tab().ui
+    ui.folderEdit.currentPath, ui.organEdit.text = str(dataset), "Ball"
+    ui.labelsCombo.setEditText("1 7")
+    checked(bench, ui)
+    assert "no voxel of value 7" in ui.casesSummaryLabel.text and not ui.startButton.enabled
+    image, label = ball(0)
+    label.array[14:21] = 0
+    add_case(dataset, "split", image, label)
+    ui.labelsCombo.setEditText("1 2")
+    name, _, problem = checked(bench, ui)[0]
+    assert name == "split" and "separate pieces" in problem and not ui.startButton.enabled
+
+
 def test_a_case_can_be_seen_with_its_label(bench, open_tab, dataset):
     import slicer
 
@@ -133,7 +147,7 @@ def test_a_job_shows_progress_outlives_slicer_and_keeps_its_model_on_stop(
     bench.choose(first.ui.recipeCombo, "zhou-mean-shape")
     assert "mean shape" in first.ui.recipeSummaryLabel.text
     start(bench, first.ui, dataset, "Slow")
-    assert not first.ui.startButton.enabled
+    assert not first.ui.startButton.enabled and first.ui.casesTable.rowCount == 3  # they are not read again
     bench.wait_until(lambda: first.ui.jobProgressBar.value == 40)
     assert blue_pixels(bench.grab(first.ui.plotLabel)) > 50
     first.cleanup()
@@ -221,6 +235,36 @@ def test_the_real_trainer_makes_a_model_that_can_be_exported_and_imported(
     assert announced == ["user/spleen"] * 2 and store.resolve("user/spleen").read_bytes() == exported.read_bytes()
     bench.click(ui.importButton)
     assert "not a model file" in ui.modelFilesLabel.text and len(announced) == 2
+
+
+def test_the_real_trainer_cross_validates(bench, open_tab, dataset, store, announced):
+    ui = open_tab().ui
+    bench.click(ui.trainAdvancedSection)
+    bench.click(ui.crossValidationCheckBox)
+    ui.foldsSpinBox.value, ui.minutesSpinBox.value = 2, 0.5
+    start(bench, ui, dataset, "Spleen")
+    bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
+    assert "did not finish. All 3 cases fall into one fold" in ui.jobStatusLabel.text and not announced
+    ui.foldsSpinBox.value = 5
+    bench.click(ui.startButton)
+    bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
+    assert announced == ["user/spleen"], ui.jobStatusLabel.text
+    assert "By 5-fold cross-validation, with 95 % intervals:\nbox: Dice 0." in ui.jobStatusLabel.text
+    assert jobs.find_jobs(store, "surface")[-1].history().loss
+
+
+def test_the_form_follows_a_segmentation_that_comes_and_goes(bench, open_tab):
+    import slicer
+
+    ui, (image, _) = open_tab().ui, ball(0)
+    _, second = (slicer.util.addVolumeFromArray(image.array.T, image.affine, name) for name in ("Anna", "Bert"))
+    segmentation = bench.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(second)
+    segmentation.GetSegmentation().AddEmptySegment("gland")
+    bench.wait_until(lambda: ui.caseVolumeSelector.currentNode() is second, 2)
+    assert ui.addCaseButton.enabled and ui.caseNameEdit.text == "Bert"
+    bench.scene.RemoveNode(segmentation)
+    bench.wait_until(lambda: not ui.addCaseButton.enabled, 2)
 
 
 def test_a_corrected_segment_becomes_a_case(bench, open_tab, tmp_path):

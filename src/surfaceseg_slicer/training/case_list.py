@@ -85,6 +85,13 @@ class CaseList:
             self._due = time.monotonic() + _TYPING_SECONDS
             self._show([], _("Reading the cases..."), _("To start, wait until the cases have been checked."))
 
+    def remember_folder(self) -> None:
+        """Offer the folder next time. CTK takes the path out and puts it back, which must not start a new check."""
+        edit = self._ui.folderEdit
+        blocked = edit.blockSignals(True)
+        edit.addCurrentPathToHistory()
+        edit.blockSignals(blocked)
+
     def poll(self) -> None:
         if self._due is not None and time.monotonic() >= self._due and self._ui.casesSection.visible:
             self._due = None
@@ -116,7 +123,7 @@ class CaseList:
 
     def _report(self, check: Task) -> None:
         if reason := failure(check):
-            self._show([], reason, _("To start, choose a folder of cases, or add some from the scene."))
+            self._show([], reason, _("To start, choose a folder of cases and a label, or add cases from the scene."))
             return
         cases = sorted(check.read("outcome")["cases"], key=lambda case: not case["problems"])
         self._offer_labels(sorted({value for case in cases for value in case["label_values"]}))

@@ -24,6 +24,7 @@ class SceneCaseForm:
         self._ui, self._cases = ui, cases
         self._saving: Task | None = None
         self._value = 1  # that the segment gets in the label file
+        self._followed = False  # whether the chosen segmentation has said which volume it belongs to
         ui.caseSegmentSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._follow_segmentation)
         ui.caseVolumeSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._suggest_name)
         ui.addCaseButton.connect("clicked()", self._add)
@@ -39,7 +40,10 @@ class SceneCaseForm:
             shutil.rmtree(task.folder, ignore_errors=True)
             self._saving = None
             self._cases.recheck()
-        chosen = ui.caseVolumeSelector.currentNode() and ui.caseSegmentSelector.currentSegmentID()
+        if not self._followed:  # a new segmentation is selected before it has its volume
+            self._follow_segmentation()
+        selector = ui.caseSegmentSelector  # it keeps the segment's ID when its last segmentation is deleted
+        chosen = ui.caseVolumeSelector.currentNode() and selector.currentNode() and selector.currentSegmentID()
         ui.addCaseButton.enabled = bool(chosen) and self._saving is None
 
     def cleanup(self) -> None:
@@ -52,7 +56,9 @@ class SceneCaseForm:
         return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) if node else None
 
     def _follow_segmentation(self) -> None:
-        if volume := self._drawn_on():
+        volume = self._drawn_on()
+        self._followed = volume is not None
+        if volume:
             self._ui.caseVolumeSelector.setCurrentNode(volume)
 
     def _suggest_name(self, volume: Node) -> None:
@@ -79,7 +85,7 @@ class SceneCaseForm:
         self._saving = task
         ui.addCaseButton.enabled = False
         ui.addStatusLabel.text = _("Saving...")
-        ui.folderEdit.addCurrentPathToHistory()
+        self._cases.remember_folder()
 
 
 def _case(volume_node: Node, node: Node, segment_id: str, value: int) -> tuple[Volume, Volume]:

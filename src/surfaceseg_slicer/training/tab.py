@@ -128,7 +128,7 @@ class TrainTab:
         except SurfaceSegError as error:
             slicer.util.errorDisplay(str(error))
             return
-        ui.folderEdit.addCurrentPathToHistory()
+        self._cases.remember_folder()
         self._watched.append(job)
         ui.casesSection.collapsed = True  # so that the progress is in view on a laptop's screen
         self._job_view.show(job)
