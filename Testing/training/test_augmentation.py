@@ -16,7 +16,7 @@ def cases():
 
 def batch_of(cases, seed, mirror=True):
     torch.manual_seed(seed)
-    return AugmentedBatch(cases, Settings(organ_mm=(42, 42, 42), mirror=mirror), 1.0, np.random.default_rng(seed))
+    return AugmentedBatch(cases, Settings(organ_mm=(42, 42, 42), mirror=mirror), np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -33,8 +33,6 @@ def _array(batch: Tensor) -> np.ndarray:
 class Search:
     """A symmetric organ is seen twice, as it is and mirrored, and the two opinions are averaged."""
 
-    pull = 1.0
-
     def __init__(self, network: SurfaceNet, image: Sampler, box: Box, drawn: bool) -> None:
         self.network, self.settings, self.box = network, network.settings, box
         self.view = network.look(
@@ -104,11 +102,7 @@ class Search:
             logits = self.network.column_logits(samples, directions)
         logits = self.network.crf(logits)
         positions = expected_positions(logits) if self.settings.subsample else logits.argmax(-1)
-        positions = (
-            (logits.shape[-1] - 1) / 2 * (1 - self.pull) + positions * self.pull if self.pull != 1 else positions
-        )
-        parts = (columns.points, logits.softmax(-1), positions)
-        points, probabilities, found = map(_array, parts)
+        points, probabilities, found = map(_array, (columns.points, logits.softmax(-1), positions))
         return Evidence(self.settings.column_level, points, probabilities, found, self._haze())
 
     def follow(self, surface: QuadMesh, evidence: Evidence) -> QuadMesh:

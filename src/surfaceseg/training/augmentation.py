@@ -67,12 +67,10 @@ class DeviceCase:
 class AugmentedBatch:
     """B made-up patients, each in a world of its own in which the organ lies near the origin."""
 
-    def __init__(
-        self, cases: Sequence[DeviceCase], settings: Settings, strength: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, cases: Sequence[DeviceCase], settings: Settings, rng: np.random.Generator) -> None:
         self.cases, self.voxels = cases, [case.scanned_coarsely(rng) for case in cases]
         organ_mm, mirror = float(np.mean(settings.organ_mm)), bool(settings.mirror)
-        contrast = strength if settings.window is None else strength / 4  # CT scanners are calibrated
+        contrast = 1 if settings.window is None else 0.25  # CT scanners are calibrated
         count, device = len(cases), cases[0].center.device
 
         def tensor(values: np.ndarray) -> Tensor:
@@ -81,18 +79,18 @@ class AugmentedBatch:
         def sometimes(chance: float, *shape: int) -> np.ndarray:
             return (rng.random(count) < chance).reshape(count, *shape)
 
-        matrix = _random_matrices(count, mirror, strength, rng)
+        matrix = _random_matrices(count, mirror, rng)
         self.matrix, self.inverse = tensor(matrix), tensor(np.linalg.inv(matrix))
         self.center = torch.stack([case.center for case in cases])[:, None]
         # Wavelengths of one to a few organs, and amplitudes small enough that a warp cannot fold.
         self.frequencies = tensor(rng.normal(0, 2.5 / organ_mm, (count, 3, _WAVES)))
         self.phases = tensor(rng.uniform(0, 2 * math.pi, (count, 1, _WAVES)))
-        self.shifts = tensor(rng.normal(0, 0.018 * organ_mm * strength, (count, _WAVES, 3)) * sometimes(0.8, 1, 1))
+        self.shifts = tensor(rng.normal(0, 0.018 * organ_mm, (count, _WAVES, 3)) * sometimes(0.8, 1, 1))
         self.bias = tensor(rng.normal(0, 0.12 * contrast, (count, _WAVES, 1)) * rng.random((count, 1, 1)))
         self.gamma = tensor(np.exp(rng.normal(0, 0.3 * contrast, (count, 1))))
         self.ripple = tensor(rng.normal(0, 0.05 * contrast, (count, 1)) * sometimes(0.5, 1))
         self.ripple_rate = tensor(rng.uniform(4, 12, (count, 1)))
-        self.noise = tensor(rng.uniform(0, 0.08 * strength, (count, 1)) * sometimes(0.4, 1))
+        self.noise = tensor(rng.uniform(0, 0.08, (count, 1)) * sometimes(0.4, 1))
         # Now and then the scan ends within the organ, below or above.
         heights = np.array([case.case.bounds.size[2] for case in cases])[:, None] * rng.uniform(0.2, 0.5, (count, 2))
         self.ends = tensor(np.where(rng.random((count, 2)) < 0.04, heights, 1e6) * (-1, 1))
@@ -143,10 +141,10 @@ class AugmentedBatch:
         return (torch.cat(values)[:, 0] * self._scanned(flat)).view(points.shape[:-1])
 
 
-def _random_matrices(count: int, mirror: bool, strength: float, rng: np.random.Generator) -> np.ndarray:
+def _random_matrices(count: int, mirror: bool, rng: np.random.Generator) -> np.ndarray:
     """(count, 3, 3) tilts and stretches. A few turn far, as the box that a user has rotated may."""
-    degrees = rng.normal(0, strength * np.array([9, 5, 6]), (count, 3)) * np.where(rng.random((count, 1)) < 0.1, 3, 1)
-    scales = np.exp(strength * (rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.08, (count, 3))))
+    degrees = rng.normal(0, (9, 5, 6), (count, 3)) * np.where(rng.random((count, 1)) < 0.1, 3, 1)
+    scales = np.exp(rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.08, (count, 3)))
     if mirror:
         scales[:, 0] *= rng.choice((-1, 1), count)
     return np.asarray(Rotation.from_rotvec(degrees, degrees=True).as_matrix() * scales[:, None])

@@ -21,9 +21,6 @@ from surfaceseg.training.starting_meshes import StartingMeshes
 
 
 class SurfaceTask:
-    strength = 1.0
-    spoil = 1.6
-
     def __init__(self, network: SurfaceNet, recipe: Recipe, cases: Sequence[Case], seed: int) -> None:
         self.network, self.recipe, self.settings = network, recipe, network.settings
         self.device = network.device
@@ -47,7 +44,7 @@ class SurfaceTask:
             cases = list(islice(self.order, self.batch_size))
         else:
             cases = self.starts.draw(self.batch_size)
-        batch = AugmentedBatch(cases, self.settings, self.strength, self.rng)
+        batch = AugmentedBatch(cases, self.settings, self.rng)
         self.network.train()
         view = self.network.look(batch.image, self._prompts(*batch.bounds()))
         loss = self._voxel_loss(view, batch)
@@ -116,7 +113,7 @@ class SurfaceTask:
         frequencies = 2 * torch.randn(self.batch_size, 3, 6, device=self.device)
         phases, amplitudes = torch.rand(2, self.batch_size, 1, 6, device=self.device)
         waves = torch.sin(columns.directions @ frequencies + 2 * math.pi * phases)
-        return columns.at(positions + self.spoil * (waves * amplitudes[..., :1] * amplitudes).sum(-1))
+        return columns.at(positions + 1.6 * (waves * amplitudes[..., :1] * amplitudes).sum(-1))
 
 
 def ordinal_loss(logits: Tensor, truth: Tensor) -> Tensor:
