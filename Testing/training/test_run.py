@@ -161,5 +161,5 @@ def test_labels_that_are_no_single_organ_of_the_usual_size_are_listed_by_case(tm
     twice[:10] = 1
     for name, array in (("twice", twice), ("sliver", sliver)):
         add_case(egg_dataset(tmp_path, 1), name, image, ss.Volume(array, label.affine))
-    with pytest.raises(ss.SurfaceSegError, match=r"'twice' is in separate pieces.*\n.*'sliver' measures"):
+    with pytest.raises(ss.SurfaceSegError, match=r"'twice'.* in separate pieces.*\n.*'sliver' measures"):
         read_cases(tmp_path, None, Watch(1e6))

@@ -7,13 +7,15 @@ from itertools import count, product
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
 from surfaceseg.files.images import read_label_layers, read_volume
 from surfaceseg.files.label_choice import choose_labels, labels_in, merged
 from surfaceseg.files.nrrd import write_nrrd
-from surfaceseg.geometry.labels import trim, window
+from surfaceseg.geometry.labels import paste, trim, window
+from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.training.cases import CaseFiles as CaseFiles
 from surfaceseg.training.cases import name_key, pair_cases, scans_by_key
@@ -37,13 +39,14 @@ def find_cases(folder: str | Path) -> list[CaseFiles]:
     return cases
 
 
-def read_case(files: CaseFiles, labels: Sequence[int] | None = None) -> tuple[Volume, Volume]:
+def read_case(files: CaseFiles, labels: Sequence[int] | None = None, one_piece: bool = False) -> tuple[Volume, Volume]:
     """The image, and the chosen label values (by default all) merged into a uint8 0/1 mask.
 
     The mask lies on the label's own grid, extended over the image if the file was cropped: a result that is scored on
-    that grid must not be cut off where it is wrong.
+    that grid must not be cut off where it is wrong. With `one_piece`, as for training, specks away from the organ are
+    dropped, since one stray voxel would move its bounds, and large separate pieces are refused.
     """
-    image, mask, report = _examine(files, labels)
+    image, mask, report = _examine(files, labels, one_piece)
     if image is None or mask is None or report.problems:
         raise SurfaceSegError(report.problems[0])
     corners = mask.to_index(image.to_world(np.array(list(product(*((0, n - 1) for n in image.array.shape))))))
@@ -63,10 +66,10 @@ def check_values_occur(cases: Sequence[CaseFiles], labels: Sequence[int]) -> Non
         raise SurfaceSegError(f"The data set has no voxel of value {' or '.join(map(str, sorted(missing)))}.")
 
 
-def check_cases(folder: str | Path, labels: Sequence[int] | None = None) -> list[CaseReport]:
+def check_cases(folder: str | Path, labels: Sequence[int] | None = None, one_piece: bool = False) -> list[CaseReport]:
     """Read every case and list all that is wrong, in order of name."""
     cases, problems = pair_cases(Path(folder).expanduser())
-    reports = [_examine(files, labels)[2] for files in cases]
+    reports = [_examine(files, labels, one_piece)[2] for files in cases]
     reports += [CaseReport(name, [], listed) for name, listed in problems.items()]
     return sorted(reports, key=lambda report: name_key(report.name))
 
@@ -86,7 +89,9 @@ def add_case(folder: str | Path, name: str, image: Volume, label: Volume) -> Cas
     return files
 
 
-def _examine(files: CaseFiles, labels: Sequence[int] | None) -> tuple[Volume | None, Volume | None, CaseReport]:
+def _examine(
+    files: CaseFiles, labels: Sequence[int] | None, one_piece: bool = False
+) -> tuple[Volume | None, Volume | None, CaseReport]:
     image, mask, values, problems = None, None, [], []
     try:
         image = read_volume(files.image)
@@ -99,11 +104,18 @@ def _examine(files: CaseFiles, labels: Sequence[int] | None) -> tuple[Volume | N
         present = labels_in(read_label_layers(files.label))
         values = sorted({label.value for label in present})
         mask = merged(choose_labels(present, labels, None))
+        mask = _without_strays(mask) if one_piece else mask
     except SurfaceSegError as error:
         problems.append(f"The label of case '{files.name}': {error}")
     if image is not None and mask is not None and _share_within(mask, image) < 0.5:
         problems.append(f"The label of case '{files.name}' lies mostly or wholly outside its image.")
     return image, mask, CaseReport(files.name, values, problems)
+
+
+def _without_strays(mask: Volume) -> Volume:
+    part = trim(mask)
+    main = without_islands(ndimage.maximum_filter(part.array, 3) > 0)  # thick slices may only just meet
+    return paste(Volume(part.array * main, part.affine), mask)
 
 
 def _share_within(mask: Volume, image: Volume) -> float:

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.labels import label_bounds, paste, trim
+from surfaceseg.geometry.labels import label_bounds
 from surfaceseg.geometry.prompts import Box
-from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.volume import Volume
 
 _ASIDE_SHARE = 0.15
@@ -29,15 +27,6 @@ class Case:
     @cached_property
     def bounds(self) -> Box:
         return label_bounds(self.mask)
-
-    def without_strays(self) -> "Case":
-        """The case without specks away from the organ. One stray voxel would move the label's bounds."""
-        part = trim(self.mask)
-        try:
-            main = without_islands(ndimage.maximum_filter(part.array, 3) > 0)  # thick slices may only just meet
-        except SurfaceSegError:
-            raise SurfaceSegError(f"The label of case '{self.name}' is in separate pieces: choose one organ.") from None
-        return replace(self, mask=paste(Volume(part.array * main, part.affine), self.mask))
 
     def cropped(self) -> "Case":
         """A copy of only the organ's surroundings, wide enough for the look that follows a click."""

@@ -128,7 +128,7 @@ def read_cases(dataset: str | Path, labels: Sequence[int] | None, watch: Watch) 
         watch.report("Reading cases")
         try:
             cases.append(
-                Case(files.name, files.person, files.split, *read_case(files, labels)).without_strays().cropped()
+                Case(files.name, files.person, files.split, *read_case(files, labels, one_piece=True)).cropped()
             )
         except SurfaceSegError as error:
             problems.append(str(error))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.volume import Volume
 from surfaceseg_slicer.child_process import Task, serve
 
@@ -35,18 +34,10 @@ def _add(task: Task, dataset: str, name: str) -> dict[str, Any]:
 def _check(task: Task, dataset: str, labels: list[int] | None) -> dict[str, Any]:
     task.exit_on_stop()
     from surfaceseg.training.cases import pair_cases
-    from surfaceseg.training.dataset import check_cases, check_values_occur, read_case
-    from surfaceseg.training.held_cases import Case
+    from surfaceseg.training.dataset import check_cases, check_values_occur
 
-    reports, paired = check_cases(dataset, labels), {case.name: case for case in pair_cases(Path(dataset))[0]}
-    # What training would refuse besides, so that it does not contradict the list.
-    for report in reports:
-        try:
-            if not report.problems:
-                case = paired[report.name]
-                Case(case.name, case.person, case.split, *read_case(case, labels)).without_strays()
-        except SurfaceSegError as error:
-            report.problems.append(str(error))
+    reports = check_cases(dataset, labels, one_piece=True)
+    paired = {case.name: case for case in pair_cases(Path(dataset))[0]}
     if not any(report.problems for report in reports):
         check_values_occur(list(paired.values()), labels or ())
     files = {name: [str(case.image), str(case.label)] for name, case in paired.items()}
