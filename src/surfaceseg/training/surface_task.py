@@ -62,7 +62,8 @@ class SurfaceTask:
         else:
             kind = np.full((count, 1), "drawn" if "box" in settings.prompts else "click")
         # People are more precise on a small organ, and now and then careless or generous.
-        slip = care(settings.organ_mm) * np.where(rng.random((count, 1)) < 0.15, max(2, self.organ_mm / 25), 1)
+        careless = np.where(kind == "drawn", max(2, self.organ_mm / 25), 2)
+        slip = care(settings.organ_mm) * np.where(rng.random((count, 1)) < 0.15, careless, 1)
         face_error = slip * np.where(kind == "drawn", BOX_ERROR_MM, self.organ_mm / 15)
         margin = np.where(rng.random((count, 1)) < 0.08, rng.uniform(0, self.organ_mm / 8, (count, 1)), 0)
         errors = np.stack([rng.normal(-margin, face_error, (count, 3)), rng.normal(margin, face_error, (count, 3))])
