@@ -74,16 +74,15 @@ def test_a_bent_organ_is_learned_through_its_mask_and_takes_pins(tmp_path):
 
 
 def test_a_ct_model_reads_hounsfield_units_whatever_else_is_in_the_box(tmp_path):
-    def ct(seed):
+    def ct(seed, bone=700):
         image, label = egg(seed)
-        return ss.Volume(image.array * 0.75 - 175, image.affine), label  # 50 HU in fat
+        units = image.array * 0.75 - 175  # 50 HU in fat
+        units[:16][label.array[:16] == 0] = bone
+        return ss.Volume(units, image.affine), label
 
     model = fitted(tmp_path / "ct.safetensors", "default", 60, organ=ct, **SMALL)
-    (image, label), box = ct(9), label_bounds(ct(9)[1])
-    meshes = []
-    for bone in (1000, 3000):
-        image.array[:16] = bone
-        meshes.append(model.segment(image, box).mesh)
+    label = ct(9)[1]
+    meshes = [model.segment(ct(9, bone)[0], label_bounds(label)).mesh for bone in (1000, 3000)]
     np.testing.assert_array_equal(meshes[0].points, meshes[1].points)
     assert score(rasterize(meshes[0], label), label).dice > 0.9
 

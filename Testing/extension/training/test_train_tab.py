@@ -347,7 +347,10 @@ def test_a_case_under_a_slight_warp_keeps_its_label_on_the_organ(bench, open_tab
 
 def test_the_tab_is_built_before_the_first_run_install_and_wakes_after_it(bench, monkeypatch):
     with monkeypatch.context() as absent:
-        for name in [name for name in sys.modules if name.startswith(("surfaceseg.", "surfaceseg_slicer.training."))]:
+        names = [name for name in sys.modules if name.startswith(("surfaceseg.", "surfaceseg_slicer.training."))]
+        for name in sorted(names, reverse=True):
+            parent, _, child = name.rpartition(".")
+            absent.delattr(sys.modules[parent], child, raising=False)  # or the second import would outlast this test
             absent.delitem(sys.modules, name)
         for module, _ in setup.REQUIREMENTS.values():
             absent.setitem(sys.modules, module, None)
