@@ -4,6 +4,7 @@ import torch
 from surfaceseg.geometry.cube_sphere import cube_sphere
 from surfaceseg.surface.column_net import ColumnNet, FaceConv, pad_faces
 from surfaceseg.surface.settings import Settings
+from surfaceseg.surface.unet import fold_normalisation
 
 SPHERE = cube_sphere(4)
 
@@ -36,3 +37,14 @@ def test_a_column_sees_across_the_edge_of_its_face():
     seen = set(samples.grad[0].abs().sum((1, 2)).nonzero().ravel().tolist())
     assert seen - set(SPHERE.faces[0].ravel())
     assert not seen & set(SPHERE.faces[1].ravel())  # the opposite face
+
+
+def test_folding_the_normalisation_changes_no_result():
+    torch.manual_seed(0)
+    net = ColumnNet(Settings(column_widths=(4, 6), column_samples=8), channels=1)
+    inputs = 2 + 3 * torch.randn(1, len(SPHERE.points), 8, 1), torch.tensor(SPHERE.points[None]).float()
+    net(*inputs)  # moves the running statistics off 0 and 1
+    expected = net.eval()(*inputs)
+    fold_normalisation(net)
+    assert not any(isinstance(layer, torch.nn.BatchNorm3d) for layer in net.modules())
+    torch.testing.assert_close(net(*inputs), expected, atol=1e-4, rtol=1e-4)

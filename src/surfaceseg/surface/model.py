@@ -21,6 +21,7 @@ from surfaceseg.surface.presegmentation import ellipsoid
 from surfaceseg.surface.result import SurfaceResult
 from surfaceseg.surface.search import Search
 from surfaceseg.surface.settings import Settings, first_box, needed_voxels
+from surfaceseg.surface.unet import fold_normalisation
 
 
 def stored_tensors(network: SurfaceNet) -> dict[str, np.ndarray]:
@@ -39,7 +40,8 @@ def read_network(path: Path, info: ModelInfo) -> SurfaceNet:
         raise SurfaceSegError(f"The model '{path}' is damaged: its weights do not fit its settings.") from None
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise SurfaceSegError(f"The model '{path}' is damaged: it holds numbers that are not finite.")
-    return network.eval()
+    fold_normalisation(network.eval())
+    return network
 
 
 @dataclass(frozen=True)

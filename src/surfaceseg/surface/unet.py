@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Layer = Callable[[int, int], nn.Module]  # from input and output channels
 
@@ -12,13 +13,23 @@ def normalised(layer: nn.Module, channels: int) -> nn.Sequential:
     return nn.Sequential(layer, nn.BatchNorm3d(channels))
 
 
+def fold_normalisation(network: nn.Module) -> None:
+    """Merge each `normalised` pair of an evaluating network into one faster layer. It can then no longer train."""
+    for pair in list(network.modules()):
+        if isinstance(pair, nn.Sequential) and len(pair) == 2 and isinstance(pair[1], nn.BatchNorm3d):
+            layer = pair[0]
+            assert isinstance(layer, nn.Conv3d | nn.ConvTranspose3d)
+            pair[0] = fuse_conv_bn_eval(layer, pair[1], transpose=layer.transposed)
+            del pair[1]
+
+
 class Residual(nn.Module):
     def __init__(self, convolution: Layer, channels: int) -> None:
         super().__init__()
         self.branch = normalised(convolution(channels, channels), channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x + self.branch(x)).relu_()
+        return self.branch(x).add_(x).relu_()
 
 
 class UNet(nn.Module):
@@ -40,5 +51,5 @@ class UNet(nn.Module):
             skips.append(self.encoders[level](down(skips[-1]).relu_()))
         x = skips.pop()
         for level in reversed(range(len(skips))):
-            x = self.decoders[level]((self.ups[level](x) + skips[level]).relu_())
+            x = self.decoders[level](self.ups[level](x).add_(skips[level]).relu_())
         return x
