@@ -28,7 +28,7 @@ from surfaceseg.training.held_cases import Case, set_aside
 from surfaceseg.training.loop import Watch
 from surfaceseg.training.run import planned, read_cases
 
-DRAWS, STEPS = 5, 4500
+DRAWS, STEPS = 5, 2500
 CREDIT = (
     "Trained on the 3 T scans of the NCI-ISBI 2013 challenge (Radboud University Nijmegen Medical Centre; Bloch et "
     "al., The Cancer Imaging Archive, doi:10.7937/K9/TCIA.2015.zF0vlOPv), CC BY 3.0."
