@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, product
 from pathlib import Path
@@ -61,7 +62,8 @@ def check_values_occur(cases: Sequence[CaseFiles], labels: Sequence[int]) -> Non
     for files in cases:
         if not missing:
             return
-        missing -= set(_examine(files, None)[2].label_values)
+        with suppress(SurfaceSegError):  # an unreadable label is reported when its case is read
+            missing -= {label.value for label in labels_in(read_label_layers(files.label))}
     if missing:
         raise SurfaceSegError(f"The data set has no voxel of value {' or '.join(map(str, sorted(missing)))}.")
 
