@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +22,10 @@ class Volume:
 
     array: np.ndarray  # (I, J, K), any real type; not copied
     affine: np.ndarray  # (4, 4), from a voxel's index (i, j, k, 1) to its centre in RAS mm
+    source: Path | None  # the file or DICOM folder that it was read from
 
-    def __init__(self, array: ArrayLike, affine: ArrayLike) -> None:
+    def __init__(self, array: ArrayLike, affine: ArrayLike, source: Path | None = None) -> None:
+        self.source = source
         self.array = np.asarray(array)
         self.affine = np.array(affine, dtype=np.float64)
         if self.array.ndim != 3 or self.array.size == 0:

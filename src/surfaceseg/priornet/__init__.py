@@ -1,0 +1,1 @@
+"""Prior-Net: a labelled template is aligned to a scan, and a voxel network labels every structure."""
