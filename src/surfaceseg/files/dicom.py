@@ -43,6 +43,15 @@ def read_series(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     return stack.T, affine
 
 
+def series_files(source: Path) -> list[Path]:
+    """The files of the series that `Volume.source` names, in the order of the volume's third axis."""
+    files = _series_files(source) if source.is_dir() else [source]
+    if len(files) == 1:
+        return files
+    matrices = np.array([_read_slice(path)[1] for path in files])
+    return [files[n] for n in np.argsort(matrices[:, :3, 3] @ np.cross(matrices[0, :3, 0], matrices[0, :3, 1]))]
+
+
 def _series_files(folder: Path) -> list[Path]:
     series: dict[str, dict[str, Path]] = defaultdict(dict)
     headers, unread = {}, []

@@ -25,7 +25,9 @@ def read_volume(path: str | Path) -> Volume:
     path = Path(path).expanduser()
     with reading(path):
         array, affine, _ = _read(path)
-        return _single_volume(array, affine)
+        volume = _single_volume(array, affine)
+    volume.source = path.absolute()
+    return volume
 
 
 def read_label_layers(path: str | Path) -> list[LabelLayer]:

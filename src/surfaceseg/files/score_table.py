@@ -8,6 +8,11 @@ from surfaceseg.files.atomic import replacing
 from surfaceseg.geometry.metrics import Scores
 
 
+def as_text(cell: str) -> str:
+    """A user's text for a spreadsheet's cell: an apostrophe keeps it from being taken for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]]) -> None:
     """Write rows of case, prompt and scores."""
     # The byte-order mark tells Excel that this is UTF-8.
@@ -15,5 +20,4 @@ def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]]) -> None:
         table = csv.writer(file)
         table.writerow(["case", "prompt", *Scores._fields])
         for case, prompt, scores in rows:
-            text = f"'{case}" if case.lstrip().startswith(("=", "+", "-", "@")) else case  # never a formula
-            table.writerow([text, prompt, *(f"{value:.4f}" for value in scores)])
+            table.writerow([as_text(case), prompt, *(f"{value:.4f}" for value in scores)])
