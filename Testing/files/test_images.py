@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from grids import random_affine
 from slicer_files import load_volume
 
 from surfaceseg import SurfaceSegError, Volume, read_volume
+from surfaceseg.files.images import read_label_layers
 from surfaceseg.files.nifti import write_nifti
 from surfaceseg.files.nrrd import write_nrrd
 
@@ -154,3 +156,115 @@ def test_what_is_no_image(tmp_path, capfd, name, cause):
     with pytest.raises(SurfaceSegError, match=cause):
         read_volume(tmp_path / name)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nrrd", "a.mha"])
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_channel_or_time_point_is_chosen_by_number(tmp_path, name, vector):
+    stack = np.stack([VOXELS.T, VOXELS.T + 1, VOXELS.T + 2], axis=-1 if vector else 0)
+    image = sitk.GetImageFromArray(stack, isVector=vector)
+    image.SetOrigin((5, 6, 7, 0)[: image.GetDimension()])
+    sitk.WriteImage(image, tmp_path / name)
+    volume = read_volume(tmp_path / name, channel=1)
+    np.testing.assert_array_equal(volume.array, VOXELS + 1)
+    np.testing.assert_allclose(volume.to_world(np.ones(3)), (-6, -7, 8))
+    for channel in None, 3, -1:
+        with pytest.raises(SurfaceSegError, match=r"--channel .* among 0 to 2"):
+            read_volume(tmp_path / name, channel=channel)
+
+
+def test_a_colour_is_chosen_like_a_channel(tmp_path):
+    pixels = np.zeros((4, 5, 6), [("R", "u1"), ("G", "u1"), ("B", "u1")])
+    pixels["G"] = 7
+    path = write_with_library(tmp_path / "a.nii", pixels)
+    assert (read_volume(path, channel=1).array == 7).all()
+    with pytest.raises(SurfaceSegError, match=r"0 \(R\), 1 \(G\), 2 \(B\)"):
+        read_volume(path)
+
+
+def test_a_choice_where_there_is_none_is_refused(tmp_path):
+    path = write_with_library(tmp_path / "a.nii")
+    for choice, cause in ({"channel": 1}, "only one channel"), ({"series": 1}, "not DICOM"):
+        with pytest.raises(SurfaceSegError, match=cause):
+            read_volume(path, **choice)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+def test_every_numeric_type_and_nan(tmp_path, suffix, dtype):
+    array = (VOXELS % 100).astype(dtype)
+    if array.dtype.kind == "f":
+        array[1, 2, 3:6] = np.nan, np.inf, -np.inf
+    if suffix == ".nii":
+        nibabel.save(nibabel.Nifti1Image(array, np.eye(4), dtype=dtype), tmp_path / "a.nii")
+    else:
+        write_with_library(tmp_path / f"a{suffix}", array)
+    np.testing.assert_array_equal(read_volume(tmp_path / f"a{suffix}").array, array, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("a.nii", "unpacked.nii.gz"),
+        ("a.nii.gz", "packed.nii"),
+        ("a.nii.gz", "scan.nii (1).gz"),
+        ("a.nrrd", "~old scan.nrrd"),
+        ("a.mha", "-1.2.840 it's {a} #%d & [b].mha"),
+    ],
+)
+def test_names_that_browsers_and_people_give(tmp_path, monkeypatch, written, name):
+    write_with_library(tmp_path / written).rename(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    volume = read_volume(name)
+    np.testing.assert_array_equal(volume.array, VOXELS)
+    assert volume.source == tmp_path / name
+
+
+def header_alone(path, shape, dtype):
+    if path.suffix in (".nii", ".gz"):
+        header = nibabel.Nifti1Header()
+        header.set_data_shape(shape)
+        header.set_data_dtype(dtype)
+        path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(header.binaryblock + bytes(99)))
+        return path
+    sizes, kind = " ".join(map(str, shape)), {"i2": "short", "f8": "double"}[dtype]
+    nrrd = f"NRRD0004\ntype: {kind}\ndimension: 3\nsizes: {sizes}\nendian: little\nencoding: gzip\n"
+    meta = f"NDims = 3\nDimSize = {sizes}\nElementType = MET_{kind.upper()}\nElementDataFile = "
+    path.with_name("a.raw").write_bytes(b"data")
+    texts = {
+        ".nrrd": f"{nrrd}\n",
+        ".nhdr": f"{nrrd}data file: a.raw\n",
+        ".mha": f"{meta}LOCAL\n",
+        ".mhd": f"{meta}a.raw\n",
+    }
+    path.write_text(texts[path.suffix])
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.nhdr", "a.mha", "a.mhd"])
+@pytest.mark.parametrize("read", [read_volume, read_label_layers])
+def test_an_image_past_the_limits_is_refused_from_its_header(tmp_path, name, read):
+    with pytest.raises(SurfaceSegError, match="30,000 x 30,000 x 30,000 voxels, and the limit is 2,147,483,648"):
+        read(header_alone(tmp_path / name, (30000, 30000, 30000), "i2"))
+    with pytest.raises(SurfaceSegError, match="limit of 8 GiB"):
+        read(header_alone(tmp_path / name, (1024, 1024, 1025), "f8"))
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])
+def test_a_whole_body_ct_is_within_the_limits_in_any_type(tmp_path, name):
+    with pytest.raises(SurfaceSegError, match="cut short"):  # as it has no voxels
+        read_volume(header_alone(tmp_path / name, (512, 512, 2000), "f8"))
+
+
+def test_255_segments_are_read_and_too_many_refused(tmp_path):
+    def with_segments(count):
+        image = sitk.GetImageFromArray(VOXELS.T)
+        for n in range(count):
+            for key, value in {"ID": n, "Layer": 0, "LabelValue": n + 1}.items():
+                image.SetMetaData(f"Segment{n}_{key}", str(value))
+        sitk.WriteImage(image, tmp_path / "a.seg.nrrd")
+        return tmp_path / "a.seg.nrrd"
+
+    assert len(read_label_layers(with_segments(255))[0].names) == 255
+    with pytest.raises(SurfaceSegError, match="1,001 segments, and the limit is 1,000"):
+        read_label_layers(with_segments(1001))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import slicer
@@ -66,4 +68,36 @@ def test_a_file_cut_short_gets_one_sentence(tmp_path, capfd, name):
         path.write_bytes(whole[:length])
         with pytest.raises(SurfaceSegError, match=f"{name}': the file is cut short"):
             read_surface(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "announcing"),
+    [
+        (".vtp", rb'(NumberOfPoints=")\d+'),
+        (".vtk", rb"(POINTS )\d+"),
+        (".vtk", rb"(POLYGONS )\d+"),
+        (".ply", rb"(element face )\d+"),
+    ],
+)
+def test_a_mesh_past_the_limit_is_refused_from_its_header(tmp_path, suffix, announcing):
+    path = tmp_path / f"a{suffix}"
+    save_mesh([path], MESH)
+    path.write_bytes(re.sub(announcing, rb"\g<1>9000000000000", path.read_bytes()))
+    with pytest.raises(SurfaceSegError, match=r"9,000,000,000,000 \w+, and the limit is"):
+        read_surface(path)
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".stl"])
+def test_a_mesh_file_past_the_limit_is_not_read(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("surfaceseg.files.surfaces.MOST_MESH_BYTES", 2**20)
+    (tmp_path / f"a{suffix}").write_bytes(bytes(2**21))
+    with pytest.raises(SurfaceSegError, match="2 MiB, and the limit for such a file is 1"):
+        read_surface(tmp_path / f"a{suffix}")
+
+
+def test_an_stl_file_that_announces_billions_of_triangles(tmp_path, capfd):
+    (tmp_path / "a.stl").write_bytes(bytes(80) + b"\xff\xff\xff\x7f")
+    with pytest.raises(SurfaceSegError, match="cut short"):
+        read_surface(tmp_path / "a.stl")
     assert capfd.readouterr() == ("", "")

@@ -29,6 +29,11 @@ def check_image_size(shape: Iterable[int], voxel_bytes: int) -> None:
         )
 
 
+def could_hold(path: Path, voxel_bytes: int) -> bool:
+    """Whether a file is long enough for what its header announces, even at the best ratio that gzip can reach."""
+    return path.stat().st_size * 1032 >= voxel_bytes
+
+
 def check_file_size(path: Path, most_bytes: int) -> None:
     if (size := path.stat().st_size) > most_bytes:
         raise SurfaceSegError(f"It has {size / 2**20:,.0f} MiB, and the limit for such a file is {most_bytes >> 20:,}.")

@@ -1,5 +1,6 @@
-"""What all file formats share: the LPS frame, how a name tells the format, and how errors name the file."""
+"""What all file formats share: the LPS frame, what a name tells, and how errors name the file and the choices."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,22 @@ import numpy as np
 from surfaceseg.errors import SurfaceSegError
 
 FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # from RAS to LPS, and back
+_MOST_LISTED = 20
+
+
+def as_path(typed: str | Path) -> Path:
+    """With "~" as the home folder. `Path.expanduser` would raise on a name such as "~old.nii"."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def is_stray(name: str) -> bool:
+    """Whether a file or folder is hidden, or of the kind that archivers and file servers leave behind."""
+    return name.startswith((".", "__MACOSX", "@eaDir"))
+
+
+def listing(choices: Iterable[str]) -> str:
+    texts = list(choices)
+    return ", ".join(texts[:_MOST_LISTED]) + f" and {len(texts) - _MOST_LISTED} more" * (len(texts) > _MOST_LISTED)
 
 
 def matching_suffix(path: Path, suffixes: Iterable[str]) -> str:

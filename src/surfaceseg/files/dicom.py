@@ -1,107 +1,164 @@
-"""DICOM series. GDCM reads each slice; they are stacked here, as ITK would close gaps and straighten a gantry tilt."""
+"""DICOM series. GDCM decodes the slices; we stack them, as ITK would close gaps and straighten a gantry tilt."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.itk import read_header, read_image
+from surfaceseg.files.channels import choose_channel, one_channel
+from surfaceseg.files.conventions import listing
+from surfaceseg.files.dicom_headers import Header, Slice, files_in, read_header
+from surfaceseg.files.itk import read_image
 from surfaceseg.geometry.prompts import format_position
+from surfaceseg.geometry.volume import Volume
+from surfaceseg.limits import check_image_size
 
 _GDCM = "GDCMImageIO"
-_SOP_CLASS, _INSTANCE, _DESCRIPTION = "0008|0016", "0008|0018", "0008|103e"
-_SERIES, _SERIES_NUMBER, _POSITION = "0020|000e", "0020|0011", "0020|0032"
+_SAME_PLACE_MM = 0.01
 
 
-def read_multiframe(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """One DICOM file that holds a whole scan: voxels as (I, J, K, ...) and the (4, 4) voxel-to-RAS matrix."""
-    if read_header(path, _GDCM) is None:
-        raise SurfaceSegError("It is not a NIfTI, NRRD, MetaImage or DICOM image.")
-    array, affine, _ = read_image(path, _GDCM)
-    if array.shape[2] == 1:
-        raise SurfaceSegError("It is a single DICOM slice; give the folder that holds the whole series.")
-    return array, affine
+def read_dicom(path: Path, series: int | str | None, channel: int | None) -> Volume:
+    """The scan in a folder or a multi-frame file, or the one that a slice belongs to.
 
-
-def read_series(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The one series in a folder or below it: voxels as (I, J, K, ...) and the (4, 4) voxel-to-RAS matrix."""
-    files = _series_files(folder)
-    if len(files) == 1:
-        return read_multiframe(files[0])
-    arrays, affines = zip(*map(_read_slice, files), strict=True)
-    matrices = np.array(affines)
-    if len({a.shape for a in arrays}) > 1 or not np.allclose(matrices[:, :3, :2], matrices[0, :3, :2], atol=1e-3):
-        raise SurfaceSegError("Its slices differ in size or direction, so they do not form one volume.")
-    if arrays[0].shape[2] > 1:
-        raise SurfaceSegError(f"It holds {len(files)} multi-frame scans; give the file to use.")
-    normal = np.cross(matrices[0, :3, 0], matrices[0, :3, 1])
-    order = np.argsort(matrices[:, :3, 3] @ normal)
-    affine = matrices[order[0]]
-    affine[:3, 2] = _slice_step(matrices[order, :3, 3], [files[index].name for index in order])
-    stack = np.concatenate([arrays[index].T for index in order], axis=-3)
-    return stack.T, affine
+    Where there was a choice, the volume's source is one of the chosen slices, which tells `series_files` the rest.
+    """
+    headers = _series(path, series)
+    if len(headers) == 1 and not headers[0].slices and headers[0].frames > 1:  # placed by its first frame alone
+        array, affine, _ = read_image(headers[0].path, _GDCM)
+        return Volume(one_channel(array, channel), affine, headers[0].path)
+    channels = _channels(headers)
+    slices, source = channels[0], path
+    if len(channels) > 1:
+        slices, channel = channels[choose_channel(len(channels), channel, _channel_names(channels))], None
+    if len(channels) > 1 or series is not None:
+        folders = list({each.path.parent for each in slices})
+        source = slices[0].path if len(folders) == 1 else Path(os.path.commonpath(folders))
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([slices[0].steps, _slice_step(slices), slices[0].position])
+    return Volume(one_channel(_voxels(slices), channel), affine, source)
 
 
 def series_files(source: Path) -> list[Path]:
-    """The files of the series that `Volume.source` names, in the order of the volume's third axis."""
-    files = _series_files(source) if source.is_dir() else [source]
-    if len(files) == 1:
-        return files
-    matrices = np.array([_read_slice(path)[1] for path in files])
-    return [files[n] for n in np.argsort(matrices[:, :3, 3] @ np.cross(matrices[0, :3, 0], matrices[0, :3, 1]))]
+    """The files of the scan that `Volume.source` names, in the order of the volume's third axis."""
+    headers = _series(source, None)
+    if len(headers) == 1:
+        return [headers[0].path]
+    channels = [list(dict.fromkeys(each.path for each in slices)) for slices in _channels(headers)]
+    return next((files for files in channels if source in files), channels[0])
 
 
-def _series_files(folder: Path) -> list[Path]:
-    series: dict[str, dict[str, Path]] = defaultdict(dict)
-    headers, unread = {}, []
-    for path in sorted(folder.rglob("*")):
-        if not path.is_file() or path.name.startswith("."):
-            continue
-        header = read_header(path, _GDCM)
-        if header is None:
-            unread.append(path)
-            continue
-        headers[header.get(_SERIES, "")] = header
-        # A second copy of a file is the same slice.
-        series[header.get(_SERIES, "")][f"{header.get(_INSTANCE, path)} {header.get(_POSITION)}"] = path
-    if not series:
+def _series(path: Path, choice: int | str | None) -> list[Header]:
+    """The headers of one series."""
+    if path.name.upper() == "DICOMDIR" and path.is_file():  # a disc's index
+        path = path.parent
+    given = None if path.is_dir() else _given_file(path)
+    if given and given.frames > 1:
+        return _chosen([[given]], choice)
+    headers = list(filter(None, map(read_header, files_in(path.parent if given else path, below=not given))))
+    groups: dict[str, dict[object, Header]] = defaultdict(dict)
+    for header in headers:
+        if header.frames and not header.damaged:  # a second copy of a file is the same slice
+            place = header.slices and (*header.slices[0].position, *header.slices[0].contrast.values())
+            groups[header.series].setdefault((header.instance, *place), header)
+    found = [list(group.values()) for group in groups.values()]
+    if given and choice is None:
+        found = [list(groups.get(given.series, {0: given}).values())]
+    if not found:
         raise SurfaceSegError("The folder holds no DICOM images.")
-    if len(series) > 1:
-        names = [
-            f"{headers[uid].get(_SERIES_NUMBER, '')} {headers[uid].get(_DESCRIPTION, '')}".strip() or uid
-            for uid in series
-        ]
-        listing = ", ".join(f"{name!r} with {len(f)} files" for name, f in zip(names, series.values(), strict=True))
-        raise SurfaceSegError(f"It holds {len(series)} DICOM series ({listing}); give a folder with only one of them.")
-    ((uid, files),) = series.items()
-    for path in unread:  # reports and indexes may lie beside the slices, but they are of another class
-        with path.open("rb") as file:
-            start = file.read(256)
-        if start[128:132] == b"DICM" and headers[uid].get(_SOP_CLASS, "").encode() in start:
-            raise SurfaceSegError(f"The slice '{path.name}' is cut short or damaged.")
-    return list(files.values())
+    chosen = _chosen([group for group in found if _is_scan(group)] or found, choice)
+    first, folders = chosen[0], {header.path.parent for header in chosen}
+    for header in headers:  # reports and indexes may lie beside the slices, but they are of another class
+        maybe_ours = header.path.parent in folders and first.series.startswith(header.series)
+        if header.damaged and maybe_ours and first.kind.startswith(header.kind):
+            raise SurfaceSegError(f"The slice '{header.path.name}' is cut short or damaged.")
+    return chosen
 
 
-def _read_slice(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        array, affine, header = read_image(path, _GDCM)
-    except SurfaceSegError:
-        raise SurfaceSegError(f"The slice '{path.name}' is cut short or damaged.") from None
-    if array.shape[2] == 1 and _POSITION not in header:
-        raise SurfaceSegError(f"The slice '{path.name}' does not say where it lies in the patient.")
-    return array, affine
+def _given_file(path: Path) -> Header:
+    header = read_header(path)
+    if header is None:
+        raise SurfaceSegError("It is not a NIfTI, NRRD, MetaImage or DICOM image.")
+    if header.frames and not header.damaged:
+        return header
+    if header.modality and not header.frames and header.modality not in ("CT", "MR", "PT"):
+        raise SurfaceSegError(f"It is a DICOM {header.modality} file, not an image; give the scan's folder.")
+    raise SurfaceSegError("The file is cut short, damaged or a DICOM file without an image.")
 
 
-def _slice_step(positions: np.ndarray, names: list[str]) -> np.ndarray:
-    """(3,) mm from one slice to the next, given the (K, 3) RAS positions in order and their files' names."""
-    gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    if gaps.min() < 1e-3:
-        at = int(gaps.argmin())
+def _is_scan(headers: list[Header]) -> bool:
+    """Scouts, screenshots and dose reports come with most exports, and are no choice worth asking about."""
+    return sum(header.frames for header in headers if not header.scout and (header.slices or header.frames > 1)) > 1
+
+
+def _chosen(found: list[list[Header]], choice: int | str | None) -> list[Header]:
+    wanted = " ".join(str(choice).casefold().split())
+    found = sorted(found, key=lambda group: group[0].number.zfill(12))
+    titles = [" ".join(f"{group[0].number} {group[0].description}".split()) for group in found]
+    matches = [
+        group
+        for group, title in zip(found, titles, strict=True)
+        if choice is None
+        or wanted in (group[0].series, group[0].number, title.casefold(), group[0].description.casefold().strip())
+    ]
+    if len(matches) == 1:
+        return matches[0]
+    choices = listing(
+        f"{title if title and titles.count(title) == 1 else group[0].series!r} with {len(group)} files"
+        for title, group in zip(titles, found, strict=True)
+    )
+    count = f"{len(matches) or 'no'} DICOM series" + f" called {str(choice)!r}" * (choice is not None)
+    raise SurfaceSegError(f"It holds {count}; choose one with --series (in Python, series=) among {choices}.")
+
+
+def _channels(headers: list[Header]) -> list[list[Slice]]:
+    """For each time point, echo or b-value of a series, its slices in order."""
+    slices = _parallel_slices(headers)
+    normal = np.cross(*slices[0].steps.T)
+    heights = np.array([each.position for each in slices]) @ normal / max(float(np.linalg.norm(normal)), 1e-12)
+    order = np.argsort(heights)
+    numbers = {header.path: header.instance[1] for header in headers}
+    places = [
+        sorted((slices[n] for n in place), key=lambda s: (*s.contrast.values(), numbers[s.path], s.path, s.frame))
+        for place in np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
+    ]
+    if len(places) == 1:
+        raise SurfaceSegError("It is a single DICOM slice; give the folder that holds the whole series.")
+    fewest, most = min(places, key=len), max(places, key=len)
+    if len(fewest) < len(most):
         raise SurfaceSegError(
-            f"The slices '{names[at]}' and '{names[at + 1]}' lie in the same place, so the series has several "
-            "time points, echoes or b-values; give a folder with only one of them."
+            f"Slices are missing or repeated: {len(most)} lie in the place of '{most[0].path.name}', but "
+            f"{len(fewest)} in that of '{fewest[0].path.name}', at RAS {format_position(fewest[0].position)}."
         )
+    return [list(channel) for channel in zip(*places, strict=True)]
+
+
+def _channel_names(channels: list[list[Slice]]) -> list[str]:
+    contrasts = [slices[0].contrast for slices in channels]
+    differing = [key for key in contrasts[0] if len({contrast[key] for contrast in contrasts}) > 1]
+    return [", ".join(f"{key} {contrast[key]}".removesuffix(".0") for key in differing) for contrast in contrasts]
+
+
+def _parallel_slices(headers: list[Header]) -> list[Slice]:
+    """Without the one picture from another direction that scanners add to show where the slices lie."""
+    headers = [header for header in headers if not header.scout] or headers
+    for header in headers:
+        if not header.slices:
+            raise SurfaceSegError(f"The slice '{header.path.name}' does not say where it lies in the patient.")
+    slices = [each for header in headers for each in header.slices]
+    steps, shapes = np.array([each.steps for each in slices]), np.array([each.shape for each in slices])
+    alike = (np.abs(steps - np.median(steps, axis=0)) < 1e-3).all(axis=(1, 2))
+    alike &= (shapes == np.median(shapes, axis=0)).all(axis=1)
+    if (~alike).sum() > 1:
+        raise SurfaceSegError("Its slices differ in size or direction, so they do not form one volume.")
+    return [each for each, keep in zip(slices, alike, strict=True) if keep]
+
+
+def _slice_step(slices: list[Slice]) -> np.ndarray:
+    """(3,) RAS mm from one slice to the next."""
+    positions = np.array([each.position for each in slices])
+    gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     step = (positions[-1] - positions[0]) / len(gaps)
     drift = np.linalg.norm(positions - positions[0] - np.arange(len(positions))[:, None] * step, axis=1)
     usual = np.sort(gaps)[(len(gaps) - 1) // 2]
@@ -109,6 +166,42 @@ def _slice_step(positions: np.ndarray, names: list[str]) -> np.ndarray:
         at = int(np.abs(gaps - usual).argmax())
         raise SurfaceSegError(
             f"Slices are missing or unevenly spaced: there is a gap of {gaps[at]:.3g} mm instead of {usual:.3g} mm "
-            f"between '{names[at]}' and '{names[at + 1]}', at RAS {format_position(positions[at])}."
+            f"between '{slices[at].path.name}' and '{slices[at + 1].path.name}', "
+            f"at RAS {format_position(positions[at])}."
         )
     return step
+
+
+def _voxels(slices: list[Slice]) -> np.ndarray:
+    """(I, J, K, ...), each slice with its own rescale."""
+    check_image_size((*slices[0].shape, len(slices)), 4)
+    by_file = defaultdict(list)
+    for k, each in enumerate(slices):
+        by_file[each.path].append(k)
+    stack = None
+    for path, places in by_file.items():
+        frames, applied = _frames(path, slices[places[0]])
+        for k in places:
+            pixels, (slope, intercept) = frames[:, :, slices[k].frame], slices[k].rescale
+            if (slope, intercept) != applied:
+                pixels = (pixels.astype(np.float64) - applied[1]) / applied[0] * slope + intercept
+            kind = np.promote_types(pixels.dtype, pixels.dtype if stack is None else stack.dtype)
+            kind = np.dtype(np.float32) if kind.kind == "f" else kind
+            if stack is None:
+                stack = np.zeros((*pixels.shape[:2], len(slices), *pixels.shape[2:]), kind, order="F")
+            stack = stack.astype(kind, copy=False)
+            stack[:, :, k] = pixels
+    assert stack is not None
+    return stack
+
+
+def _frames(path: Path, one: Slice) -> tuple[np.ndarray, tuple[float, float]]:
+    """A file's pixels as (I, J, F, ...), and the rescale that they have: GDCM gives all frames that of the first."""
+    try:
+        frames = read_image(path, _GDCM)[0]
+    except SurfaceSegError as error:
+        raise SurfaceSegError(f"The slice '{path.name}' {str(error).removeprefix('The file ')}") from None
+    if frames.shape[:2] != one.shape or frames.shape[2] <= one.frame:
+        raise SurfaceSegError(f"The slice '{path.name}' is cut short or damaged.")
+    header = read_header(path) if one.frame else None
+    return frames, (header.slices[0] if header else one).rescale

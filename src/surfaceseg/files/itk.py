@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
@@ -13,6 +14,7 @@ import SimpleITK as sitk
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import FLIP_LPS
+from surfaceseg.limits import check_image_size, could_hold
 
 _FORMAT_NAMES = {"NrrdImageIO": "NRRD", "MetaImageIO": "MetaImage", "GDCMImageIO": "DICOM"}
 _STDERR_LOCK = Lock()
@@ -39,19 +41,14 @@ def _reader(path: Path, image_io: str) -> sitk.ImageFileReader:
     return reader
 
 
-def _fields(reader: sitk.ImageFileReader) -> dict[str, str]:
-    return {key: reader.GetMetaData(key).strip(" \0") for key in reader.GetMetaDataKeys()}
-
-
-def read_header(path: Path, image_io: str) -> dict[str, str] | None:
-    """The header's text fields, or None if the file is no image of that format."""
-    reader = _reader(path, image_io)
-    with _captured_stderr():
-        try:
-            reader.ReadImageInformation()
-        except RuntimeError:
-            return None
-    return _fields(reader)
+def _announced_bytes(reader: sitk.ImageFileReader) -> int:
+    """Read the header alone, and refuse an image past the limits."""
+    reader.ReadImageInformation()
+    channels = reader.GetNumberOfComponents()
+    shape = (*reader.GetSize(), *[channels] * (channels > 1))
+    voxel_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    check_image_size(shape, voxel_bytes)
+    return prod(shape) * voxel_bytes
 
 
 def read_image(path: Path, image_io: str) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
@@ -59,7 +56,9 @@ def read_image(path: Path, image_io: str) -> tuple[np.ndarray, np.ndarray, dict[
     reader = _reader(path, image_io)
     with _captured_stderr() as log:
         try:
-            image = reader.Execute()
+            needed = _announced_bytes(reader)
+            whole = path.suffix.lower() not in (".nrrd", ".mha") or could_hold(path, needed)
+            image = reader.Execute() if whole else None
         except RuntimeError:
             image = None
         log.seek(0)
@@ -74,4 +73,5 @@ def read_image(path: Path, image_io: str) -> tuple[np.ndarray, np.ndarray, dict[
     affine[:3, :3] = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:3, :3]
     affine[:3, 3] = image.GetOrigin()[:3]
     array = np.moveaxis(sitk.GetArrayFromImage(image), range(axes), range(axes)[::-1])
-    return array, FLIP_LPS @ affine, _fields(reader)
+    fields = {key: reader.GetMetaData(key).strip(" \0") for key in reader.GetMetaDataKeys()}
+    return array, FLIP_LPS @ affine, fields

@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from nibabel.wrapstruct import WrapStructError
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import FLIP_LPS
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.limits import check_image_size, could_hold
 
 _SCANNER = 1  # the qform or sform code of scanner coordinates
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is millimetres
@@ -24,19 +26,31 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is mil
 
 def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Voxels as (I, J, K, ...), of the stored type unless rescaled, and the (4, 4) voxel-to-RAS matrix."""
+    with path.open("rb") as start:
+        packed = start.read(2) == b"\x1f\x8b"  # browsers unpack a download, yet keep its name
     try:
         # Opened here, because nibabel goes by the name's letter case and stops short of gzip's checksum.
-        with _quiet(), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        with _quiet(), (gzip.open if packed else open)(path, "rb") as file:
             second_version = nibabel.Nifti2Header.may_contain_header(file.read(540))
             kind: Any = nibabel.Nifti2Image if second_version else nibabel.Nifti1Image
             image = kind.from_file_map(kind.make_file_map({"image": file}), mmap=False)
-            array, affine = np.asanyarray(image.dataobj), _placement(image.header)
+            stored = image.dataobj
+            rescaled = (stored.slope, stored.inter) != (1, 0) and stored.dtype.kind in "uif"
+            check_image_size(stored.shape, max(stored.dtype.itemsize, 4 * rescaled))
+            if not could_hold(path, prod(stored.shape) * stored.dtype.itemsize):
+                raise EOFError
+            array, affine = stored.get_unscaled(), _placement(image.header)
             file.read(1)
+    except SurfaceSegError:
+        raise
     except (WrapStructError, HeaderDataError, OSError, EOFError, ValueError, OverflowError, zlib.error):
         raise SurfaceSegError("The file is cut short, damaged or not a NIfTI image.") from None
     affine[:3] *= _MM_PER_UNIT.get(int(image.header["xyzt_units"]) & 7, 1.0)
-    rescaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0) and array.dtype.kind == "f"
-    return array.astype(np.float32 if rescaled else array.dtype.newbyteorder("="), copy=False), affine
+    if rescaled:  # in place: nibabel would go through float64, with three times the memory
+        array = array.astype(np.float32)
+        array *= stored.slope
+        array += stored.inter
+    return array.astype(array.dtype.newbyteorder("="), copy=False), affine
 
 
 @contextmanager

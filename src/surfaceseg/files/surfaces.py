@@ -1,5 +1,6 @@
 """Reading a surface from a mesh file, with VTK's readers."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import FLIP_LPS, matching_suffix, reading
 from surfaceseg.geometry.volume import transform
+from surfaceseg.limits import MOST_MESH_BYTES, MOST_MESH_POINTS, check_file_size
 
 _READERS = {
     ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader"),
@@ -19,6 +21,12 @@ _READERS = {
 }
 SURFACE_SUFFIXES = tuple(_READERS)
 _HEADER_BYTES = 1024
+_COUNTS = {  # where a format announces its points and cells
+    ".vtp": rb'NumberOf(Points|Polys|Strips|Lines|Verts)="(\d{1,40})',
+    ".vtk": rb"\n(POINTS|POLYGONS|TRIANGLE_STRIPS|LINES|VERTICES) +(\d{1,40})",
+    ".ply": rb"\nelement +(\w+) +(\d{1,40})",
+}
+_POINTS = (b"points", b"vertex")
 _PLY_BYTES = {"char": 1, "short": 2, "int": 4, "float": 4, "double": 8}
 _PLY_BYTES |= {"int8": 1, "int16": 2, "int32": 4, "float32": 4, "float64": 8}
 
@@ -30,9 +38,11 @@ def read_surface(path: Path) -> tuple[np.ndarray, np.ndarray]:
     to_numpy: Any = vtk_to_numpy
     suffix = matching_suffix(path, SURFACE_SUFFIXES)
     with reading(path):
-        with path.open("rb") as file:  # VTK would not say why it cannot open a file
-            header = file.read(_HEADER_BYTES)
-        surface = _poly_data(path, suffix) if suffix != ".ply" or _is_whole_ply(path.read_bytes()) else None
+        check_file_size(path, MOST_MESH_BYTES)
+        data = path.read_bytes()  # VTK would not say why it cannot open a file
+        header = data[:_HEADER_BYTES]
+        _check_counts(data, suffix)
+        surface = _poly_data(path, suffix) if suffix != ".ply" or _is_whole_ply(data) else None
         if (
             surface is None
             or not surface.GetNumberOfPoints()
@@ -60,6 +70,14 @@ def split_cells(corners: np.ndarray, offsets: np.ndarray, strips: bool = False) 
     nth = np.arange(len(first)) - (counts.cumsum() - counts).repeat(counts)
     steps = (nth + nth % 2, nth + 1 - nth % 2, nth + 2) if strips else (0 * nth, nth + 1, nth + 2)
     return corners[first[:, None] + np.stack(steps, axis=1)].astype(np.int64)
+
+
+def _check_counts(data: bytes, suffix: str) -> None:
+    """VTK's readers set memory aside for whatever a file announces."""
+    for word, count in re.findall(_COUNTS[suffix], data) if suffix in _COUNTS else ():
+        what, most = ("points", MOST_MESH_POINTS) if word.lower() in _POINTS else ("faces", 2 * MOST_MESH_POINTS)
+        if int(count) > most:
+            raise SurfaceSegError(f"It has {int(count):,} {what}, and the limit is {most:,}; decimate it.")
 
 
 def _is_whole_ply(data: bytes) -> bool:
