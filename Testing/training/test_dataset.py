@@ -92,7 +92,7 @@ def test_every_problem_is_listed_at_once(tmp_path):
     assert reports[3].label_values == [1, 2, 5]
     for report in reports:
         assert all(cause in problem for cause, problem in zip(expected[report.name], report.problems, strict=True))
-    with pytest.raises(SurfaceSegError, match=r"'no_image' has no image .*2 more"):
+    with pytest.raises(SurfaceSegError, match=r"'no_image' has no image .*\n.*'no_label' has no label .*\n.*'twice'"):
         find_cases(tmp_path)
 
 

@@ -1,7 +1,13 @@
 """What a model outlines, as it is named in a segmentation."""
 
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Iterator, Mapping
+from colorsys import hsv_to_rgb
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import count
+from math import dist
 
 Code = tuple[str, str, str]  # coding scheme, value and meaning, such as ("SCT", "41216001", "Prostate")
 
@@ -44,6 +50,39 @@ def known_structure(name: str) -> Structure:
     value, meaning, rgb = _KNOWN[words]
     color = (rgb[0] / 255, rgb[1] / 255, rgb[2] / 255) if rgb else Structure.color
     return Structure(name, color, ("SCT", value, meaning))
+
+
+@lru_cache(maxsize=4096)
+def structure_key(name: str) -> str:
+    """Equal for names of one structure, such as "Left kidney" and "kidney_left"."""
+    code = known_structure(name).code
+    return "^".join(code) if code else " ".join(_words(name)) or name
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+|[+]|-(?![^\W_])", unicodedata.normalize("NFKC", name).casefold())
+
+
+def with_distinct_colors(structures: Mapping[int, Structure]) -> dict[int, Structure]:
+    """A structure without a colour, or with an earlier one's, gets one that follows from its value."""
+    apart = 0.3 / max(1, len(structures)) ** (1 / 3)  # in the RGB cube; small enough that there is always room
+    own: dict[tuple[float, float, float], int] = {}
+    for value, structure in structures.items():
+        if structure.color != Structure.color:
+            own.setdefault(structure.color, value)
+    used, colored = list(own), dict(structures)
+    for value in sorted(structures.keys() - set(own.values())):
+        used.append(next(c for c in _colors(value) if all(dist(c, other) > apart for other in used)))
+        colored[value] = replace(structures[value], color=used[-1])
+    return colored
+
+
+def _colors(value: int) -> Iterator[tuple[float, float, float]]:
+    """Steps of irrational length, so that neighbouring values are far apart and no colour comes twice."""
+    for step in count(value, 1009):
+        hue, saturation, brightness = (step * length % 1 for length in (0.618034, 0.754878, 0.569841))
+        red, green, blue = (round(255 * x) / 255 for x in hsv_to_rgb(hue, 0.4 + saturation / 2, 1 - 0.4 * brightness))
+        yield red, green, blue
 
 
 def terminology_entry(structure: Structure) -> str:

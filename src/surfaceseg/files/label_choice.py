@@ -1,5 +1,6 @@
 """Choosing one structure's voxels from a label map, by value or by a segment's name."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.images import LabelLayer
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.limits import MOST_LABELS
 
 _FEW_VALUES = 16  # a picture with no more values than this is taken for a label map, however speckled
 _MOST_CHANGES = 0.4  # the share of neighbouring labelled voxels that differ; under 0.2 even in a brain atlas
@@ -29,6 +31,17 @@ def label_values(given: ArrayLike | None) -> tuple[int, ...]:
     if values.size and values.dtype.kind not in "iu":
         raise SurfaceSegError(f"Label values must be whole numbers, not {given!r}.")
     return tuple(values.tolist())
+
+
+def label_choice(given: Sequence[int | str] | ArrayLike | None) -> tuple[int | str, ...]:
+    """A user's choice of values or names, one or several; empty for no choice. A typed "2" is the value 2."""
+    chosen: list[int | str] = []
+    for item in np.ravel(np.array([] if given is None else given, dtype=object)):
+        if isinstance(item, str):
+            chosen.append(int(item) if re.fullmatch(r"\s*-?\d{1,18}\s*", item) else item.strip())
+        else:
+            chosen += label_values(item)
+    return tuple(chosen)
 
 
 def labels_in(layers: Sequence[LabelLayer]) -> list[Label]:
@@ -85,10 +98,13 @@ def _labels(layer: LabelLayer) -> list[Label]:
         if np.abs(finite - array).max() > 0.01:
             raise SurfaceSegError("The volume holds fractions, so it is a grey-value image and not a label map.")
     voxels = array.ravel(order="K")
-    values = np.unique(voxels[voxels != 0])
+    values = np.unique(np.r_[voxels[:1], voxels[1:][voxels[1:] != voxels[:-1]]])  # a label map has few changes
+    values = values[values != 0]
     if len(values) > _FEW_VALUES:
         pairs = (voxels[1:] != 0) & (voxels[:-1] != 0)
         if values[0] < -1 or np.count_nonzero(pairs & (voxels[1:] != voxels[:-1])) > _MOST_CHANGES * pairs.sum():
             raise SurfaceSegError(f"The volume has {len(values)} values and is a grey-value image, not a label map.")
+    if len(values) > MOST_LABELS:
+        raise SurfaceSegError(f"The label map has {len(values):,} values, and the limit is {MOST_LABELS:,}.")
     whole = Volume(array, layer.volume.affine)
     return [Label(whole, int(value), layer.names.get(int(value), "")) for value in values]
