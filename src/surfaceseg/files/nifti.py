@@ -80,8 +80,8 @@ def _placement(header: Any) -> np.ndarray:
     return sform if same_place or (sform_code == _SCANNER and np.allclose(stretch, 1, atol=1e-4)) else qform
 
 
-def write_nifti(path: Path, volume: Volume) -> None:
-    """Write a .nii or .nii.gz file, in the array's own type."""
+def write_nifti(path: Path, volume: Volume, comment: str = "") -> None:
+    """Write a .nii or .nii.gz file, in the array's own type. The comment goes into a header extension."""
     array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
     image = nibabel.Nifti1Image(array, volume.affine, dtype=array.dtype)
     image.set_qform(volume.affine, _SCANNER)
@@ -91,6 +91,8 @@ def write_nifti(path: Path, volume: Volume) -> None:
         image.set_qform(None, 0)
     image.set_sform(volume.affine, _SCANNER)
     image.header.set_xyzt_units("mm")
+    if comment:
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", comment.encode()))
     with path.open("wb") as file:
         if path.suffix.lower() != ".gz":
             image.to_stream(file)

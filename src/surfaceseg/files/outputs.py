@@ -1,27 +1,30 @@
 """Saving a result in the formats that its file names ask for."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
 from surfaceseg.files.conventions import matching_suffix
-from surfaceseg.files.images import NIFTI_SUFFIXES
-from surfaceseg.files.meshes import MESH_ENCODERS
+from surfaceseg.files.images import IMAGE_SUFFIXES, NIFTI_SUFFIXES
+from surfaceseg.files.inputs import check_not_input
+from surfaceseg.files.meshes import MESH_ENCODERS, MeshFile, Part
 from surfaceseg.files.nrrd import write_nrrd, write_segmentation
-from surfaceseg.geometry.labels import paste
-from surfaceseg.geometry.mesh import QuadMesh
-from surfaceseg.geometry.rasterize import rasterize
+from surfaceseg.files.segments import Segment as Segment
+from surfaceseg.files.segments import label_layers
+from surfaceseg.geometry.mesh import Mesh
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.structure import Structure
+from surfaceseg.provenance import RECORD_KEY, Provenance
 
-OUTPUT_SUFFIXES = (*MESH_ENCODERS, *NIFTI_SUFFIXES, ".nrrd", ".seg.nrrd", ".png")
+DICOM_SUFFIXES = (".seg.dcm", ".rtstruct.dcm")
+OUTPUT_SUFFIXES = (*MESH_ENCODERS, *NIFTI_SUFFIXES, ".nrrd", ".seg.nrrd", *DICOM_SUFFIXES, ".png", ".csv")
+LABEL_OUTPUT_SUFFIXES = OUTPUT_SUFFIXES
+EACH = "{structure}"  # in a file's name: write one file for each structure
 
 
-def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES) -> None:
-    """Refuse a name that no result could be saved under. Writes nothing."""
+def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES, image: Volume | None = None) -> None:
+    """Refuse a name that no result, or none on this image, could be saved under. Writes nothing."""
     path = Path(path).expanduser()
     try:
         if path.is_dir():
@@ -31,56 +34,121 @@ def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES) ->
         for parent in path.parents:
             if parent.is_file():
                 raise SurfaceSegError(f"Cannot write '{path}': '{parent}' is a file, not a folder.")
+        if image is not None:
+            check_not_input(path, [image.source])
+            if matching_suffix(path, DICOM_SUFFIXES):
+                _dicom_source(path, image)
     except OSError as error:
         raise SurfaceSegError(f"Cannot write '{path}': {error.strerror}.") from None
 
 
-def save_mesh(paths: Sequence[Path], mesh: QuadMesh) -> None:
-    """As `save_surface`, for a mesh that has no image: only the mesh formats."""
+def _dicom_source(path: Path, image: Volume) -> Path:
+    if image.source is None or (matching_suffix(image.source, IMAGE_SUFFIXES) and not image.source.is_dir()):
+        raise SurfaceSegError(
+            f"Cannot write '{path}': a DICOM result refers to its series, and this image was not read from DICOM."
+        )
+    return image.source
+
+
+def save_mesh(paths: Sequence[str | Path], mesh: Mesh) -> None:
+    """As `save_segments`, for a mesh that has no image: only the mesh formats."""
     for path in paths:
         check_output(path, tuple(MESH_ENCODERS))
-    with replacing_all(paths) as drafts:
+    file = MeshFile([Part(mesh)], Provenance())
+    with replacing_all([Path(path).expanduser() for path in paths]) as drafts:
         for draft in drafts:
-            draft.write_bytes(MESH_ENCODERS[matching_suffix(draft, MESH_ENCODERS)](mesh, None))
+            draft.write_bytes(MESH_ENCODERS[matching_suffix(draft, MESH_ENCODERS)](file))
 
 
-def save_surface(
-    paths: Sequence[Path],
-    mesh: QuadMesh,
+def save_segments(
+    paths: Sequence[str | Path],
     image: Volume,
-    structure: Structure,
-    uncertainty_mm: np.ndarray | None = None,
-    note: str = "",
+    segments: Sequence[Segment],
+    provenance: Provenance,
+    series: Sequence[Path] | None = None,
+    inputs: Sequence[Path] = (),
 ) -> None:
-    """Write meshes, label maps on the image's grid and pictures. If one cannot be written, no earlier file changes.
+    """Write each file as its suffix says. If one cannot be written, no earlier file changes.
 
-    The (V,) uncertainty goes into .vtp and .vtk files, and the note into a picture's title.
+    DICOM results refer to the files of `series`, or else to the image's source. Neither those nor any of `inputs`
+    can be replaced.
     """
-    for path in paths:
+    if not segments:
+        raise SurfaceSegError("There is no segment to save.")
+    files = [file for path in paths for file in _files(Path(path).expanduser(), segments)]
+    for path, _ in files:
         check_output(path)
-    with replacing_all(paths) as drafts:
-        for draft in drafts:
-            _write(draft, mesh, image, structure, uncertainty_mm, note)
+        check_not_input(path, [image.source, *(series or ()), *inputs])
+        if not series and matching_suffix(path, DICOM_SUFFIXES):
+            from surfaceseg.files.dicom import series_files
+
+            series = series_files(_dicom_source(path, image))
+    with replacing_all([path for path, _ in files]) as drafts:
+        for draft, (path, chosen) in zip(drafts, files, strict=True):
+            try:
+                _write(draft, image, chosen, provenance, series or ())
+            except SurfaceSegError as error:
+                cause = str(error)
+                raise SurfaceSegError(f"Cannot write '{path}': {cause[0].lower()}{cause[1:]}") from None
+
+
+def _files(path: Path, segments: Sequence[Segment]) -> list[tuple[Path, Sequence[Segment]]]:
+    """The files that a name stands for, with the segments in each."""
+    if EACH not in path.name:
+        return [(path, segments)]
+    files: dict[str, tuple[Path, Sequence[Segment]]] = {}
+    for segment in _found(segments):
+        name = re.sub(r"[^\w-]+", "_", segment.structure.name)[:60].strip("_") or str(segment.value)
+        while name.casefold() in files:
+            name += f"_{segment.value}"
+        files[name.casefold()] = path.with_name(path.name.replace(EACH, name)), [segment]
+    return list(files.values())
+
+
+def _found(segments: Sequence[Segment]) -> list[Segment]:
+    if found := [segment for segment in segments if not segment.empty]:
+        return found
+    raise SurfaceSegError("Every structure is empty, so there is no shape to save.")
 
 
 def _write(
-    path: Path, mesh: QuadMesh, image: Volume, structure: Structure, uncertainty_mm: np.ndarray | None, note: str
+    path: Path, image: Volume, segments: Sequence[Segment], provenance: Provenance, series: Sequence[Path]
 ) -> None:
-    suffix = matching_suffix(path, OUTPUT_SUFFIXES)
+    suffix, record = matching_suffix(path, OUTPUT_SUFFIXES), provenance.to_json()
     if suffix in MESH_ENCODERS:
-        path.write_bytes(MESH_ENCODERS[suffix](mesh, uncertainty_mm))
-        return
-    if suffix == ".png":
-        from surfaceseg.files.picture import draw_slices
-
-        draw_slices(mesh, image, structure, note).save(path, "PNG", compress_level=3)
-        return
-    mask = paste(rasterize(mesh, image), image)
-    if suffix in NIFTI_SUFFIXES:
+        parts = [Part(s.surface(image), s.value, s.structure, s.uncertainty_mm) for s in _found(segments)]
+        path.write_bytes(MESH_ENCODERS[suffix](MeshFile(parts, provenance)))
+    elif suffix in NIFTI_SUFFIXES:
         from surfaceseg.files.nifti import write_nifti
 
-        write_nifti(path, mask)
+        write_nifti(path, _label_map(image, segments), f"{RECORD_KEY}: {record}")
+    elif suffix == ".nrrd":
+        write_nrrd(path, _label_map(image, segments), {RECORD_KEY: record})
     elif suffix == ".seg.nrrd":
-        write_segmentation(path, mask, structure)
+        write_segmentation(path, image, segments, {RECORD_KEY: record})
+    elif suffix == ".seg.dcm":
+        from surfaceseg.files.dicom_seg import encode_seg
+
+        path.write_bytes(encode_seg(series, image, _found(segments), provenance))
+    elif suffix == ".rtstruct.dcm":
+        from surfaceseg.files.dicom_rt import encode_structure_set
+
+        path.write_bytes(encode_structure_set(series, image, _found(segments), provenance))
+    elif suffix == ".png":
+        from surfaceseg.files.picture import write_picture
+
+        write_picture(path, segments, image, {RECORD_KEY: record})
     else:
-        write_nrrd(path, mask)
+        from surfaceseg.files.volume_table import write_volumes
+
+        write_volumes(path, segments, provenance)
+
+
+def _label_map(image: Volume, segments: Sequence[Segment]) -> Volume:
+    layers, layer_of = label_layers(image, segments)
+    if len(layers) > 1:
+        raise SurfaceSegError(
+            f"The segment {segments[layer_of.index(1)].structure.name!r} shares voxels or its value with another, "
+            "which a label map cannot hold; use .seg.nrrd."
+        )
+    return layers[0]

@@ -1,18 +1,20 @@
-"""A picture of a result: three slices through the organ, with the mesh's outline."""
+"""A picture of a result: three slices through the structures, with their outlines."""
 
 import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from scipy.ndimage import map_coordinates
 
-from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.files.segments import Segment
+from surfaceseg.geometry.mesh import Mesh
 from surfaceseg.geometry.prompts import Box
-from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.structure import Structure
 
 PANEL, TITLE, GAP = 480, 52, 4  # pixels: a slice's side, the title bar's height, the space between slices
+_LEGEND_ROW = 26
 _FINE = 3  # outlines are drawn this much larger and shrunk, since Pillow's lines are not smoothed
 
 # The RAS directions of the screen's right and down, as a radiologist (and Slicer) has them.
@@ -23,33 +25,75 @@ _VIEWS = {
 }
 
 
-def draw_slices(mesh: QuadMesh, image: Volume, structure: Structure, note: str = "") -> Image.Image:
+def write_picture(path: Path, segments: Sequence[Segment], image: Volume, fields: dict[str, str]) -> None:
+    text = PngImagePlugin.PngInfo()
+    for key, value in fields.items():
+        text.add_text(key, value)
+    draw_slices(segments, image).save(path, "PNG", compress_level=3, pnginfo=text)
+
+
+def draw_slices(segments: Sequence[Segment], image: Volume) -> Image.Image:
     """Axial, coronal and sagittal slices at one scale, along the scan's own axes so that thick slices stay sharp."""
     left, _, right = np.linalg.svd(image.affine[:3, :3] / image.spacing)
     axes = Box(np.zeros(3), np.ones(3), left @ right).axes
-    extent = Box.around(mesh.points @ axes)
-    # On a voxel's centre, so that no view is a blend of two slices.
-    center = image.to_world(np.rint(image.to_index(axes @ extent.center)).clip(0, np.array(image.array.shape) - 1))
-    pixel_mm = 1.8 * float(extent.size.max()) / PANEL
+    found = [segment for segment in segments if not segment.empty]
+    shapes = [segment.surface(image).points for segment in found] or [image.bounds.corners]
+    boxes = [Box.around(points @ axes) for points in shapes]
+    extent = Box.around(np.vstack([box.corners for box in boxes]))
+    pixel_mm = (1.8 if len(found) == 1 else 1.3) * float(extent.size.max()) / PANEL
     frames = [np.array(directions) @ axes.T for directions in _VIEWS.values()]
-    slices = np.array([_sample(image, center, frame * pixel_mm) for frame in frames])
-    low, high = _window(slices, mesh, image)
+    # On a voxel's centre, so that no view is a blend of two slices.
+    indices = [image.to_index(axes @ _view_center(boxes, extent, axis)) for axis in (2, 1, 0)]
+    centers = image.to_world(np.rint(indices).clip(0, np.array(image.array.shape) - 1))
+    slices = np.array([_sample(image, center, frame * pixel_mm) for center, frame in zip(centers, frames, strict=True)])
+    low, high = _window(slices, found, image)
 
-    picture = Image.new("RGB", (3 * PANEL + 2 * GAP, TITLE + PANEL), (32, 32, 32))
-    # Pillow's own font has only the plain Latin letters.
-    name = unicodedata.normalize("NFKD", structure.name.replace("ß", "ss")).encode("ascii", "ignore").decode()
-    name = " ".join(name.split())[:80] or "Volume"
-    _write(picture, (12, TITLE / 2), f"{name}: {mesh.volume_ml:.1f} mL" + (note and f", {note}"), "lm", size=26)
-    color = tuple(round(255 * value / max(*structure.color, 1e-6)) for value in structure.color)  # at full brightness
-    for index, (view, frame, values) in enumerate(zip(_VIEWS, frames, slices, strict=True)):
+    picture = _titled(segments)
+    for index, (view, center, frame, values) in enumerate(zip(_VIEWS, centers, frames, slices, strict=True)):
         grey = np.nan_to_num((values - low) / (high - low)).clip(0, 1)
         panel = Image.fromarray(np.rint(grey * 255).astype(np.uint8)).convert("RGB")
-        lines = _outline(mesh, center, frame) / pixel_mm + PANEL / 2
-        panel.paste((0, 0, 0), mask=_stroke(lines, 4))
-        panel.paste(color, mask=_stroke(lines, 2))
+        outlines = [_outline(segment.surface(image), center, frame) / pixel_mm + PANEL / 2 for segment in found]
+        if found:
+            panel.paste((0, 0, 0), mask=_stroke(np.concatenate(outlines), 4))
+        for segment, lines in zip(found, outlines, strict=True):
+            if len(lines):
+                panel.paste(_color(segment), mask=_stroke(lines, 2))
         _annotate(panel, view, pixel_mm)
         picture.paste(panel, (index * (PANEL + GAP), TITLE))
     return picture
+
+
+def _view_center(boxes: Sequence[Box], extent: Box, axis: int) -> np.ndarray:
+    """(3,) the extent's centre, moved along an axis to the slice that goes deepest through most of the boxes."""
+    middles, sizes = np.array([(box.center[axis], box.size[axis]) for box in boxes]).T
+    depths = np.sqrt((1 - (2 * (middles[:, None] - middles) / sizes) ** 2).clip(0))
+    return np.where(np.arange(3) == axis, middles[depths.sum(axis=1).argmax()], extent.center)
+
+
+def _titled(segments: Sequence[Segment]) -> Image.Image:
+    """An empty picture. One structure is named in the title, and several in a legend under the slices."""
+    rows = -(-len(segments) // 3) if len(segments) > 1 else 0
+    picture = Image.new("RGB", (3 * PANEL + 2 * GAP, TITLE + PANEL + rows * _LEGEND_ROW), (32, 32, 32))
+    _write(picture, (12, TITLE / 2), f"{len(segments)} structures" if rows else _caption(segments[0], 80), "lm", 26)
+    for index, segment in enumerate(segments if rows else ()):
+        x, y = index // rows * (PANEL + GAP) + 8, TITLE + PANEL + (index % rows + 0.5) * _LEGEND_ROW
+        ImageDraw.Draw(picture).rectangle((x, y - 7, x + 14, y + 7), _color(segment))
+        _write(picture, (x + 22, y), _caption(segment, 36), "lm", 15)
+    return picture
+
+
+def _caption(segment: Segment, letters: int) -> str:
+    # Pillow's own font has only the plain Latin letters.
+    name = unicodedata.normalize("NFKD", segment.structure.name.replace("ß", "ss")).encode("ascii", "ignore").decode()
+    name = " ".join(name.split())[:letters] or f"Label {segment.value}"
+    amount = "not found" if segment.empty else f"{segment.volume_ml:.{1 if segment.volume_ml >= 1 else 2}f} mL"
+    return f"{name}: {amount}" + (segment.note and f", {segment.note}")
+
+
+def _color(segment: Segment) -> tuple[int, ...]:
+    """At full brightness, to show on the scan."""
+    rgb = segment.structure.color
+    return tuple(round(255 * value / max(*rgb, 1e-6)) for value in rgb)
 
 
 def _sample(image: Volume, center: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -63,20 +107,20 @@ def _sample(image: Volume, center: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.where(np.all(inside, axis=0) & np.isfinite(values), values, np.nan)
 
 
-def _window(slices: np.ndarray, mesh: QuadMesh, image: Volume) -> tuple[float, float]:
+def _window(slices: np.ndarray, segments: Sequence[Segment], image: Volume) -> tuple[float, float]:
     """The intensities shown as black and white."""
     values = slices[~np.isnan(slices)]
     low, high = np.percentile(values, (0.5, 99.5)) if values.size else (0.0, 0.0)
-    if low < -200:  # Hounsfield units: air and bone would leave soft tissue no contrast
-        mask = rasterize(mesh, image)
-        organ = mask.to_world(np.argwhere(mask.array)[::7])
-        if len(organ):
-            level = float(np.nanmedian(image.array[tuple(np.rint(image.to_index(organ)).astype(int).T)]))
+    if low < -200 and segments:  # Hounsfield units: air and bone would leave soft tissue no contrast
+        places = [segment.place_in(image) for segment in segments]
+        organs = np.concatenate([image.array[box][inside][::7] for box, inside in places])
+        if np.isfinite(organs).any():
+            level = float(np.nanmedian(organs))
             return level - 200, level + 200
     return float(low), float(high if high > low else low + 1)
 
 
-def _outline(mesh: QuadMesh, center: np.ndarray, frame: np.ndarray) -> np.ndarray:
+def _outline(mesh: Mesh, center: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """(N, 2, 2) ends of the lines where the plane cuts the mesh, in mm along the (2, 3) frame's right and down."""
     local = (mesh.points - center) @ np.vstack([frame, np.cross(*frame)]).T
     start, end = local[mesh.triangles], local[mesh.triangles[:, [1, 2, 0]]]

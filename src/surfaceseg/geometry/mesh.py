@@ -16,6 +16,10 @@ def cone_volumes(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, np.cross(b, c)) / 6
 
 
+def _enclosed_ml(points: np.ndarray, triangles: np.ndarray) -> float:
+    return float(cone_volumes(points - points.mean(axis=0), triangles).sum()) / 1000
+
+
 @dataclass(frozen=True, eq=False)
 class QuadMesh:
     """A closed surface of quads, wound anticlockwise as seen from outside."""
@@ -31,4 +35,19 @@ class QuadMesh:
 
     @property
     def volume_ml(self) -> float:
-        return float(cone_volumes(self.points - self.points.mean(axis=0), self.triangles).sum()) / 1000
+        return _enclosed_ml(self.points, self.triangles)
+
+
+@dataclass(frozen=True, eq=False)
+class TriangleMesh:
+    """A closed surface of any topology, wound anticlockwise as seen from outside."""
+
+    points: np.ndarray  # (V, 3) RAS mm
+    triangles: np.ndarray  # (F, 3) indices into points
+
+    @property
+    def volume_ml(self) -> float:
+        return _enclosed_ml(self.points, self.triangles)
+
+
+Mesh = QuadMesh | TriangleMesh

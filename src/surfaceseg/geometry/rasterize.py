@@ -4,14 +4,14 @@ import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.labels import window
-from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.mesh import Mesh
 from surfaceseg.geometry.volume import Volume
 
 # Vertices are snapped to this many steps per voxel, so that "which side of an edge" is exact integer arithmetic.
 _STEPS = 2**16
 
 
-def rasterize(mesh: QuadMesh, volume: Volume) -> Volume:
+def rasterize(mesh: Mesh, volume: Volume) -> Volume:
     """The voxels whose centres lie inside the mesh: uint8 0/1 on the volume's grid, cropped to the mesh's bounds.
 
     A centre exactly on the surface counts on one side of the mesh only, so touching meshes share no voxel.

@@ -23,7 +23,7 @@ def repair_to_ball(inside: np.ndarray) -> np.ndarray:
     """
     total = np.count_nonzero(inside)
     piece = without_islands(inside)
-    ball = _filled(piece)
+    ball = filled(piece)
     if (added := np.count_nonzero(ball & ~piece)) > _LARGEST_REPAIR * total:
         raise SurfaceSegError(f"The mask is hollow: filling it would add {added / total:.0%} to its volume.")
     if euler_number(ball) != 1:
@@ -35,7 +35,7 @@ def repair_to_ball(inside: np.ndarray) -> np.ndarray:
 
 def without_islands(inside: np.ndarray) -> np.ndarray:
     """The largest piece of an (I, J, K) mask, which must be most of it."""
-    piece = _largest_piece(inside)
+    piece = largest_piece(inside)
     if (share := np.count_nonzero(piece) / np.count_nonzero(inside)) < 1 - _LARGEST_REPAIR:
         raise SurfaceSegError(f"The mask is in separate pieces, and the largest holds only {share:.0%} of it.")
     return piece
@@ -56,12 +56,12 @@ def euler_number(inside: np.ndarray) -> int:
     return int(sum(sign * np.count_nonzero(c) for sign, c in zip(signs, cells, strict=True)) + rings)
 
 
-def _largest_piece(inside: np.ndarray) -> np.ndarray:
+def largest_piece(inside: np.ndarray) -> np.ndarray:
     labels, count = ndimage.label(inside, _FACES)
     return inside if count < 2 else labels == np.bincount(labels[inside]).argmax()
 
 
-def _filled(inside: np.ndarray) -> np.ndarray:
+def filled(inside: np.ndarray) -> np.ndarray:
     labels, _ = ndimage.label(~inside, _EDGES)
     return labels != labels[0, 0, 0]
 
@@ -106,14 +106,14 @@ def _grown_ball(solid: np.ndarray, outside: bool) -> np.ndarray:
     while True:  # peel until what is left is a start of the right topology
         core = _eroded(layers[-1], _EDGES if len(layers) % 2 else _FACES)
         if outside:
-            grown = ~_filled(~(core | rim))
+            grown = ~filled(~(core | rim))
             if _is_ball(~grown):
                 break
         elif not core.any():
             grown = np.zeros_like(side)
             grown.flat[layers[-1].argmax()] = True
             break
-        elif _is_ball(grown := _largest_piece(core)):
+        elif _is_ball(grown := largest_piece(core)):
             break
         layers.append(core)
 

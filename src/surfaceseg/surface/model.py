@@ -13,6 +13,7 @@ from surfaceseg.geometry.numbering import renumber
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.provenance import Provenance, prompt_in_words
 from surfaceseg.surface.confidence import Calibration, raw_uncertainty, warnings_for
 from surfaceseg.surface.evidence import Evidence, Fit
 from surfaceseg.surface.intensities import windowed
@@ -108,4 +109,5 @@ class SurfaceModel:
         mesh = renumber(surface, fit.numbering)
         asked = first_box(self.network.settings, prompt)
         warnings = warnings_for(surface, evidence, asked, not isinstance(prompt, Point), calibration)
-        return SurfaceResult(mesh, start, volume, self.info.structure, fit, warnings)
+        provenance = Provenance(self.info.identity, prompt_in_words(prompt))
+        return SurfaceResult(mesh, start, volume, self.info.structure, fit, warnings, provenance=provenance)

@@ -13,7 +13,9 @@ from surfaceseg.geometry.cube_sphere import refine
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.numbering import renumber
 from surfaceseg.geometry.prompts import Point, format_position
+from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure
 from surfaceseg.surface.evidence import Fit
 from surfaceseg.surface.pins import TOLERANCE_MM, certainty_near, pinned_mesh
@@ -39,6 +41,7 @@ class SurfaceResult:
     warnings: tuple[str, ...] = ()  # sentences: why the result as a whole is likely to be wrong
     pins: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # (P, 3) RAS mm, oldest first
     pins_met: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=bool))  # (P,) within half a millimetre
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def volume_ml(self) -> float:
@@ -64,18 +67,19 @@ class SurfaceResult:
     def with_pins(self, points: ArrayLike) -> "SurfaceResult":
         """A new result with exactly these (P, 3) pins, oldest first. Where they conflict, the newer ones are met."""
         pins = np.array([Point(point).center for point in points]).reshape(-1, 3)  # type: ignore[union-attr]
-        if not len(pins):
-            mesh, met = renumber(self.fit.surface, self.fit.numbering), np.empty(0, dtype=bool)
-            return replace(self, mesh=mesh, pins=pins, pins_met=met)
         for pin in pins:
             if np.abs(pin - self.mesh.points[0]).max() > _FARTHEST_PIN_MM:
                 raise SurfaceSegError(f"The pin at {format_position(pin)} is over a metre from the organ.")
-        mesh, met = pinned_mesh(self.fit, pins)
-        return replace(self, mesh=mesh, pins=pins, pins_met=met)
+        if len(pins):
+            mesh, met = pinned_mesh(self.fit, pins)
+        else:
+            mesh, met = renumber(self.fit.surface, self.fit.numbering), np.empty(0, dtype=bool)
+        return replace(self, mesh=mesh, pins=pins, pins_met=met, provenance=self.provenance.with_pins(pins))
 
     def save(self, path: str | Path, *more: str | Path) -> None:
-        """Write a mesh, a label map on the image's grid or a picture, as each suffix says: all of them, or none."""
-        from surfaceseg.files.outputs import save_surface  # segmenting arrays needs no file library
+        """Write meshes, label maps, DICOM, a picture or a table, as each suffix says: all of them, or none."""
+        from surfaceseg.files.outputs import Segment, save_segments  # segmenting arrays needs no file library
 
-        paths = [Path(each).expanduser() for each in (path, *more)]
-        save_surface(paths, self.mesh, self.image, self.structure, self.uncertainty_mm, CUT if self.cut else "")
+        mask, note = rasterize(self.mesh, self.image), CUT if self.cut else ""
+        segment = Segment(1, self.structure, mask, self.mesh, self.uncertainty_mm, note)
+        save_segments([path, *more], self.image, [segment], self.provenance)

@@ -1,0 +1,60 @@
+"""What every writer is given: structures with their voxels and surfaces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surfaceseg.geometry.labels import grid_offset, window
+from surfaceseg.geometry.mesh import Mesh
+from surfaceseg.geometry.volume import Volume
+from surfaceseg.structure import Structure
+
+
+@dataclass(eq=False)
+class Segment:
+    value: int  # in a label map; from 1
+    structure: Structure
+    mask: Volume  # 0/1, a crop of the image's grid; may be empty
+    mesh: Mesh | None = None  # without one, a smooth surface is made from the mask
+    uncertainty_mm: np.ndarray | None = None  # (V,), of the mesh's points
+    note: str = ""  # a few words beside the volume
+    _made: Mesh | None = field(default=None, init=False, repr=False)
+
+    @property
+    def empty(self) -> bool:
+        return self.mesh is None and not self.mask.array.any()
+
+    @property
+    def volume_ml(self) -> float:
+        return self.mesh.volume_ml if self.mesh else int(np.count_nonzero(self.mask.array)) * self.mask.voxel_ml
+
+    def surface(self, image: Volume) -> Mesh:
+        if self._made is None:
+            from surfaceseg.geometry.smooth_surface import smooth_surface
+
+            self._made = self.mesh or smooth_surface(self.mask, image)
+        return self._made
+
+    def place_in(self, image: Volume) -> tuple[tuple[slice, ...], np.ndarray]:
+        """The part of the image's array that the mask covers, and the mask there as (I, J, K) booleans."""
+        offset, shape = grid_offset(self.mask, image), np.array(image.array.shape)
+        low, high = offset.clip(0, shape - 1), (offset + self.mask.array.shape).clip(1, shape)
+        return tuple(map(slice, low, high)), window(self.mask, low - offset, high - offset).array != 0
+
+
+def label_layers(image: Volume, segments: Sequence[Segment]) -> tuple[list[Volume], list[int]]:
+    """Label maps on the image's grid, and which of them each segment is in: the first that has room for it."""
+    largest = max(segment.value for segment in segments)
+    dtype = np.uint8 if largest < 2**8 else np.int16 if largest < 2**15 else np.int32
+    layers: list[np.ndarray] = []
+    layer_of, used = [], set()
+    for segment in segments:
+        box, inside = segment.place_in(image)
+        free = (n for n, layer in enumerate(layers) if (n, segment.value) not in used and not layer[box][inside].any())
+        layer_of.append(index := next(free, len(layers)))
+        if index == len(layers):
+            layers.append(np.zeros(image.array.shape, dtype, order="F"))
+        layers[index][box][inside] = segment.value
+        used.add((index, segment.value))
+    return [Volume(layer, image.affine) for layer in layers], layer_of
