@@ -11,19 +11,26 @@ from surfaceseg.errors import SurfaceSegError
 
 def check_not_input(path: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse a path that is, under any name, one of these files, a detached header's data or a DICOM folder's slice."""
-    if not path.is_file():
-        return
-    for source in filter(None, inputs):
-        if source.is_dir():
-            if not _is_among(path, source.rglob("*")):
-                continue
-            from surfaceseg.files.dicom import series_files
+    try:
+        for source in filter(None, inputs) if path.is_file() else ():
+            if _is_among(path, [source, *_data_files(source)]) or _is_slice(path, source):
+                raise SurfaceSegError(
+                    f"Cannot write '{path}': it would replace the input '{source}'; use another name."
+                )
+    except OSError as error:
+        raise SurfaceSegError(f"Cannot write '{path}': {error.strerror}.") from None
 
-            files = series_files(source)  # an earlier result may lie beside the slices
-        else:
-            files = [source, *_data_files(source)]
-        if _is_among(path, files):
-            raise SurfaceSegError(f"Cannot write '{path}': it would replace the input '{source}'; choose another name.")
+
+def _is_slice(path: Path, source: Path) -> bool:
+    """Whether it is a DICOM image in the source folder, or beside the source slice. An earlier result there is none."""
+    from surfaceseg.files.dicom_headers import files_in, read_header
+
+    header = read_header(path)
+    if header is None or not header.frames or not source.exists():
+        return False
+    if source.is_dir():
+        return _is_among(path, files_in(source, below=True))
+    return read_header(source) is not None and _is_among(path, files_in(source.parent, below=True))
 
 
 def _is_among(path: Path, files: Iterable[Path]) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
-from surfaceseg.files.conventions import matching_suffix
+from surfaceseg.files.conventions import as_path, matching_suffix
 from surfaceseg.files.images import IMAGE_SUFFIXES, NIFTI_SUFFIXES
 from surfaceseg.files.inputs import check_not_input
 from surfaceseg.files.meshes import MESH_ENCODERS, MeshFile, Part
@@ -25,7 +25,7 @@ EACH = "{structure}"  # in a file's name: write one file for each structure
 
 def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES, image: Volume | None = None) -> None:
     """Refuse a name that no result, or none on this image, could be saved under. Writes nothing."""
-    path = Path(path).expanduser()
+    path = as_path(path)
     try:
         if path.is_dir():
             raise SurfaceSegError(f"Cannot write '{path}': it is a folder; give a file name, such as 'organ.vtp'.")
@@ -43,7 +43,7 @@ def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES, im
 
 
 def _dicom_source(path: Path, image: Volume) -> Path:
-    if image.source is None or (matching_suffix(image.source, IMAGE_SUFFIXES) and not image.source.is_dir()):
+    if image.source is None or (matching_suffix(image.source, (*IMAGE_SUFFIXES, ".gz")) and image.source.is_file()):
         raise SurfaceSegError(
             f"Cannot write '{path}': a DICOM result refers to its series, and this image was not read from DICOM."
         )
@@ -55,7 +55,7 @@ def save_mesh(paths: Sequence[str | Path], mesh: Mesh) -> None:
     for path in paths:
         check_output(path, tuple(MESH_ENCODERS))
     file = MeshFile([Part(mesh)], Provenance())
-    with replacing_all([Path(path).expanduser() for path in paths]) as drafts:
+    with replacing_all([as_path(path) for path in paths]) as drafts:
         for draft in drafts:
             draft.write_bytes(MESH_ENCODERS[matching_suffix(draft, MESH_ENCODERS)](file))
 
@@ -75,7 +75,7 @@ def save_segments(
     """
     if not segments:
         raise SurfaceSegError("There is no segment to save.")
-    files = [file for path in paths for file in _files(Path(path).expanduser(), segments)]
+    files = [file for path in paths for file in _files(as_path(path), segments)]
     for path, _ in files:
         check_output(path)
         check_not_input(path, [image.source, *(series or ()), *inputs])

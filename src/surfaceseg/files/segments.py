@@ -19,6 +19,7 @@ class Segment:
     mesh: Mesh | None = None  # without one, a smooth surface is made from the mask
     uncertainty_mm: np.ndarray | None = None  # (V,), of the mesh's points
     note: str = ""  # a few words beside the volume
+    automatic: bool = False  # made without a person's prompt or edit, which DICOM records
     _made: Mesh | None = field(default=None, init=False, repr=False)
 
     @property

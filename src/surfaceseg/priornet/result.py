@@ -81,7 +81,7 @@ class LabelResult:
         """
         from surfaceseg.files.outputs import Segment, save_segments  # segmenting arrays needs no file library
 
-        segments = [Segment(value, structure, self.mask(value)) for value, structure in self.structures.items()]
+        segments = [Segment(value, each, self.mask(value), automatic=True) for value, each in self.structures.items()]
         save_segments([path, *more], self.image, segments, self.provenance, inputs=self.inputs)
 
     def _values(self, labels: tuple[int | str, ...]) -> list[int]:

@@ -8,41 +8,29 @@ import torch
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo, read_tensors
+from surfaceseg.geometry.intensities import windowed
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.numbering import renumber
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.networks import restored
 from surfaceseg.provenance import Provenance, prompt_in_words
 from surfaceseg.surface.confidence import Calibration, raw_uncertainty, warnings_for
 from surfaceseg.surface.evidence import Evidence, Fit
-from surfaceseg.surface.intensities import windowed
 from surfaceseg.surface.network import SurfaceNet
 from surfaceseg.surface.presegmentation import ellipsoid
 from surfaceseg.surface.result import SurfaceResult
 from surfaceseg.surface.search import Search
 from surfaceseg.surface.settings import Settings, first_box, needed_voxels
-from surfaceseg.surface.unet import fold_normalisation
-
-
-def stored_tensors(network: SurfaceNet) -> dict[str, np.ndarray]:
-    """What a model file keeps. Convolution weights go to half precision, which halves the file."""
-    state = network.state_dict().items()
-    return {name: (t.half() if t.ndim == 5 else t).cpu().contiguous().numpy().copy() for name, t in state}
 
 
 def read_network(path: Path, info: ModelInfo) -> SurfaceNet:
-    tensors = {name: torch.from_numpy(array) for name, array in read_tensors(path).items()}
-    try:
-        network = SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
+    def build() -> SurfaceNet:
         Calibration(**info.calibration)
-        network.load_state_dict(tensors)
-    except (TypeError, RuntimeError):
-        raise SurfaceSegError(f"The model '{path}' is damaged: its weights do not fit its settings.") from None
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise SurfaceSegError(f"The model '{path}' is damaged: it holds numbers that are not finite.")
-    fold_normalisation(network.eval())
-    return network
+        return SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
+
+    return restored(build, read_tensors(path), path)
 
 
 @dataclass(frozen=True)
