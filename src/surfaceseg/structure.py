@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
 from math import dist
+from typing import NamedTuple
 
 Code = tuple[str, str, str]  # coding scheme, value and meaning, such as ("SCT", "41216001", "Prostate")
 
@@ -19,44 +20,132 @@ class Structure:
     code: Code | None = None
 
 
-# SNOMED CT value, its meaning and the colour in Slicer's General Anatomy list, by the name's words in sorted order.
-_KNOWN: dict[str, tuple[str, str, tuple[int, int, int] | None]] = {
-    "bladder": ("89837001", "Bladder", (222, 154, 132)),
-    "bladder urinary": ("89837001", "Bladder", (222, 154, 132)),
-    "hippocampus": ("5366008", "Hippocampus", None),  # not in that list
-    "kidney left": ("18639004", "Left kidney", (185, 102, 83)),
-    "kidney right": ("9846003", "Right kidney", (185, 102, 83)),
-    "liver": ("10200004", "Liver", (221, 130, 101)),
-    "prostate": ("41216001", "Prostate", (230, 158, 140)),
-    "spleen": ("78961009", "Spleen", (157, 108, 162)),
+class _Term(NamedTuple):
+    value: str  # in SNOMED CT
+    meaning: str
+    rgb: tuple[int, int, int] | None = None
+    paired: bool = False  # "left" or "right" may be added to its name
+    part: str = ""  # a key of _MODIFIERS, for a part that has no code of its own
+
+
+_MODIFIERS = {
+    "left": ("SCT", "7771000", "Left"),
+    "right": ("SCT", "24028007", "Right"),
+    "anterior": ("SCT", "255549009", "Anterior"),
+    "posterior": ("SCT", "255551008", "Posterior"),
+    "central": ("SCT", "26216008", "Central"),
 }
+_SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
+
+# The codes are from DICOM's lists of segmentation types and prostate anatomy. The colours of whole organs are from
+# Slicer's General Anatomy list.
+_TERMS = {
+    "adrenal gland|adrenal": _Term("23451007", "Adrenal gland", paired=True),
+    "amygdala": _Term("4958002", "Amygdala", (98, 153, 112), paired=True),
+    "aorta": _Term("15825003", "Aorta", (224, 97, 76)),
+    "bladder|urinary bladder": _Term("89837001", "Bladder", (222, 154, 132)),
+    "brain": _Term("12738006", "Brain", (250, 250, 225)),
+    "brain stem|brainstem": _Term("119238007", "Brain stem"),
+    "caudate|caudate nucleus": _Term("11000004", "Caudate nucleus", (30, 111, 85), paired=True),
+    "cerebellar cortex|cerebellum cortex": _Term("25991003", "Cerebellar cortex", paired=True),
+    "cerebellar white matter|cerebellum white matter": _Term(
+        "33060004", "Cerebellar white matter", (194, 195, 164), paired=True
+    ),
+    "cerebellum": _Term("113305005", "Cerebellum", paired=True),
+    "cerebral cortex": _Term("40146001", "Cerebral cortex", (128, 174, 128), paired=True),
+    "cerebral white matter": _Term("68523003", "Cerebral white matter", (250, 250, 225), paired=True),
+    "cerebrospinal fluid|csf": _Term("65216001", "Cerebrospinal fluid"),
+    "colon": _Term("71854001", "Colon"),
+    "corpus callosum": _Term("88442005", "Corpus callosum"),
+    "duodenum": _Term("38848004", "Duodenum"),
+    "esophagus|oesophagus": _Term("32849002", "Esophagus"),
+    "fourth ventricle|4th ventricle": _Term("35918002", "Fourth ventricle"),
+    "gallbladder|gall bladder": _Term("28231008", "Gallbladder"),
+    "globus pallidus|pallidum": _Term("14738005", "Globus pallidus", paired=True),
+    "heart": _Term("80891009", "Heart"),
+    "hippocampus": _Term("5366008", "Hippocampus", paired=True),
+    "anterior hippocampus": _Term("5366008", "Hippocampus", (240, 170, 60), paired=True, part="anterior"),
+    "posterior hippocampus": _Term("5366008", "Hippocampus", (90, 160, 220), paired=True, part="posterior"),
+    "inferior vena cava": _Term("64131007", "Inferior vena cava"),
+    "kidney": _Term("64033007", "Kidney", (185, 102, 83)),
+    "left kidney|l kidney": _Term("18639004", "Left kidney", (185, 102, 83)),
+    "right kidney|r kidney": _Term("9846003", "Right kidney", (185, 102, 83)),
+    "lateral ventricle": _Term("66720007", "Lateral ventricle", paired=True),
+    "liver": _Term("10200004", "Liver", (221, 130, 101)),
+    "lung": _Term("39607008", "Lung", paired=True),
+    "nucleus accumbens|accumbens|accumbens area": _Term("427667007", "Nucleus accumbens", paired=True),
+    "pancreas": _Term("15776009", "Pancreas"),
+    "prostate": _Term("41216001", "Prostate", (230, 158, 140)),
+    "central gland|prostate central gland": _Term("41216001", "Prostate", (110, 170, 220), part="central"),
+    "peripheral zone|prostate peripheral zone|pz": _Term(
+        "279706003", "Peripheral zone of the prostate", (235, 150, 90)
+    ),
+    "transition zone|prostate transition zone|tz": _Term(
+        "399384005", "Transition zone of the prostate", (120, 190, 150)
+    ),
+    "putamen": _Term("89278009", "Putamen", paired=True),
+    "rectum": _Term("34402009", "Rectum"),
+    "seminal vesicle|seminal vesicles": _Term("64739004", "Seminal vesicle", paired=True),
+    "spinal cord": _Term("2748008", "Spinal cord"),
+    "spleen": _Term("78961009", "Spleen", (157, 108, 162)),
+    "stomach": _Term("69695003", "Stomach"),
+    "thalamus|thalamus proper": _Term("42695009", "Thalamus", paired=True),
+    "third ventricle|3rd ventricle": _Term("49841001", "Third ventricle"),
+    "thyroid|thyroid gland": _Term("69748006", "Thyroid"),
+    "trachea": _Term("44567001", "Trachea"),
+    "uterus": _Term("35039007", "Uterus"),
+}
+_BY_WORDS = {tuple(sorted(name.split())): term for names, term in _TERMS.items() for name in names.split("|")}
 
 # Slicer lists a paired organ once, and gives its side as a modifier.
 _KIDNEY = ("SCT", "64033007", "Kidney")
-_TYPE_AND_SIDE = {
-    ("SCT", "18639004"): (_KIDNEY, ("SCT", "7771000", "Left")),
-    ("SCT", "9846003"): (_KIDNEY, ("SCT", "24028007", "Right")),
-}
+_KIDNEY_SIDES = {("SCT", "18639004"): "left", ("SCT", "9846003"): "right"}
 _ANATOMY = ("SCT", "123037004", "Anatomical Structure")
 _TISSUE = ("SCT", "85756007", "Tissue")
 _NO_CODE = ("", "", "")
 
 
 def known_structure(name: str) -> Structure:
-    """The structure of that name, with its code and Slicer's colour if it is a common organ, such as "kidney_left"."""
-    words = " ".join(sorted(re.findall(r"[^\W_]+", name.casefold())))
-    if words not in _KNOWN:
+    """The structure of that name, with its code and usual colour if it is a common one, such as "kidney_left"."""
+    term, _ = _look_up(name)
+    if term is None:
         return Structure(name)
-    value, meaning, rgb = _KNOWN[words]
-    color = (rgb[0] / 255, rgb[1] / 255, rgb[2] / 255) if rgb else Structure.color
-    return Structure(name, color, ("SCT", value, meaning))
+    color = (term.rgb[0] / 255, term.rgb[1] / 255, term.rgb[2] / 255) if term.rgb else Structure.color
+    return Structure(name, color, ("SCT", term.value, term.meaning))
+
+
+def coded_anatomy(structure: Structure) -> tuple[Code, Code, list[Code]]:
+    """The category, the type and the type's modifiers (side first), as DICOM and Slicer want them."""
+    if structure.code is None:
+        return _TISSUE, _TISSUE, []
+    if side := _KIDNEY_SIDES.get(structure.code[:2]):
+        return _ANATOMY, _KIDNEY, [_MODIFIERS[side]]
+    term, side = _look_up(structure.name)
+    words = (side, term.part) if term and ("SCT", term.value) == structure.code[:2] else ()
+    return _ANATOMY, structure.code, [_MODIFIERS[word] for word in words if word]
 
 
 @lru_cache(maxsize=4096)
 def structure_key(name: str) -> str:
     """Equal for names of one structure, such as "Left kidney" and "kidney_left"."""
-    code = known_structure(name).code
-    return "^".join(code) if code else " ".join(_words(name)) or name
+    term, side = _look_up(name)
+    return f"{term.value}^{side}^{term.part}" if term else " ".join(_words(name)) or name
+
+
+def side_of(name: str) -> tuple[str, tuple[str, ...]]:
+    """Which side a name gives ("left", "right" or ""), and its other words."""
+    words = _words(name)
+    sides = [_SIDES[word] for word in words if word in _SIDES]
+    return (sides[0], tuple(word for word in words if word not in _SIDES)) if len(sides) == 1 else ("", tuple(words))
+
+
+def _look_up(name: str) -> tuple[_Term | None, str]:
+    """The name's term, and the side that it adds to it."""
+    for side, words in (("", _words(name)), side_of(name)):
+        term = _BY_WORDS.get(tuple(sorted(word for word in words if word not in ("of", "the"))))
+        if term and (term.paired or not side):
+            return term, side
+    return None, ""
 
 
 def _words(name: str) -> list[str]:
@@ -87,10 +176,8 @@ def _colors(value: int) -> Iterator[tuple[float, float, float]]:
 
 def terminology_entry(structure: Structure) -> str:
     """The value of a Slicer segment's "TerminologyEntry" tag. Without a code it is Slicer's default, "Tissue"."""
-    if structure.code is None:
-        codes = (_TISSUE, _TISSUE, _NO_CODE)
-    else:
-        codes = (_ANATOMY, *_TYPE_AND_SIDE.get(structure.code[:2], (structure.code, _NO_CODE)))
+    category, kind, modifiers = coded_anatomy(structure)
+    codes = category, kind, (modifiers or [_NO_CODE])[0]
     fields = ("^".join(re.sub(r"[~^|]", " ", part) for part in code) for code in codes)
     return "~".join(
         [

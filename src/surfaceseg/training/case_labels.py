@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.conventions import listing
 from surfaceseg.files.images import read_label_layers
 from surfaceseg.files.label_choice import Label, choose_labels, label_choice, labels_in
 from surfaceseg.geometry.volume import Volume
@@ -22,7 +23,7 @@ from surfaceseg.training.cases import CaseFiles
 
 Choice = Sequence[int | str] | None  # label values or names; nothing stands for all
 
-_PLACEHOLDER = re.compile(r"(segment|label)[ _]?\d+", re.IGNORECASE)  # Slicer's default name, and ours
+_PLACEHOLDER = re.compile(r"segment[ _]?\d+|label[ _]?(\d{1,9})", re.IGNORECASE)  # Slicer's default name, and ours
 _HELD_BYTES = 2**28
 
 
@@ -31,6 +32,7 @@ class Entry(NamedTuple):
 
     value: int
     name: str  # the segment's own, or else the one in the data set's table, or empty
+    own: bool  # whether the name is the segment's
 
 
 def read_labels(files: CaseFiles) -> list[Label]:
@@ -46,10 +48,13 @@ def entries_of(files: CaseFiles, present: Sequence[Label]) -> list[Entry]:
     listed, entries = files.description.structures, []
     values = [label.value for label in present]
     for label in present:
-        if _is_named(label) or values.count(label.value) > 1:
-            entries.append(Entry(label.value, label.name))
+        placeholder = _PLACEHOLDER.fullmatch(label.name)
+        stated = int(placeholder[1] or 0) if placeholder else 0  # a model's "Label 2" may be saved under any value
+        if not stated and label.name.strip() and (not placeholder or values.count(label.value) > 1):
+            entries.append(Entry(label.value, label.name, True))
         else:
-            entries.append(Entry(label.value, listed[label.value].name if label.value in listed else ""))
+            value = stated or label.value
+            entries.append(Entry(value, listed[value].name if value in listed else "", False))
     return entries
 
 
@@ -79,7 +84,7 @@ def survey(cases: Sequence[CaseFiles], chosen: Choice) -> dict[str, list[Entry]]
         found[files.name] = entries = entries_of(files, present)
         missing = {item for item in missing if not any(_fits(item, entry) for entry in entries)}
         if (room := room - sum({id(label.layer): label.layer.array.nbytes for label in present}.values())) > 0:
-            files.held.extend(present)
+            files.held[:] = present
     return found
 
 
@@ -88,6 +93,7 @@ def choose_structures(
 ) -> dict[int, Structure]:
     """The same from the entries of each case, and the structures in the set's table."""
     every = _structures(found.values(), listed)
+    _check_unnamed(found)
     values = _chosen_values(found, every, chosen) if chosen else every.keys()
     if len(values) > MOST_LABELS:
         raise SurfaceSegError(f"The data set has {len(values):,} labels, and the limit is {MOST_LABELS:,}.")
@@ -161,13 +167,12 @@ def _match(files: CaseFiles, present: list[Label], structures: Mapping[int, Stru
     matched, rest = [], []
     for label, entry in zip(present, entries_of(files, present), strict=True):
         values = by_key.get(structure_key(entry.name)) if entry.name else None
-        twin = entry.name != label.name and _has_twin(files, label.value)
-        if values and (label.value in values or not twin):
-            matched.append((label, label.value if label.value in values else values[0]))
-        elif not entry.name or not (_is_named(label) or entry.name == label.name):
-            rest.append(label)  # a table's wording may differ from a model's, so its values still count
+        if values and (entry.value in values or entry.own or not _has_twin(files, entry.value)):
+            matched.append((label, entry.value if entry.value in values else values[0]))
+        elif not entry.own:
+            rest.append((label, entry.value))  # a table's wording may differ from a model's, so its values count
     free = structures.keys() - {value for _, value in matched}
-    matched += [(label, label.value) for label in rest if label.value in free]
+    matched += [(label, value) for label, value in rest if value in free]
     if not matched:
         raise _none_of([_listing(structures)], present)
     return matched
@@ -194,7 +199,7 @@ def _structures(cases: Iterable[Sequence[Entry]], listed: Mapping[int, Structure
     """A name gets its value in the table, or else the first that it has in a case, or else one that is free."""
     entries = list(dict.fromkeys(entry for case in cases for entry in case))
     in_table = {structure_key(structure.name): value for value, structure in reversed(list(listed.items()))}
-    every = {e.value: listed[e.value] for e in entries if e.value in listed and listed[e.value].name == e.name}
+    every = {e.value: listed[e.value] for e in entries if e.name and not e.own}
     known, displaced = {structure_key(structure.name) for structure in every.values()}, []
     for entry in entries:
         if entry.name and (key := structure_key(entry.name)) not in known:
@@ -208,6 +213,20 @@ def _structures(cases: Iterable[Sequence[Entry]], listed: Mapping[int, Structure
     every |= {e.value: Structure(f"Label {e.value}") for e in entries if not e.name and e.value not in every}
     free = (value for value in count(1) if value not in every and value not in listed)
     return every | {value: known_structure(name) for name, value in zip(displaced, free, strict=False)}
+
+
+def _check_unnamed(found: Mapping[str, Sequence[Entry]]) -> None:
+    """A value without a name takes that of the segments of the same value, so those must agree."""
+    unnamed = {entry.value: case for case, entries in found.items() for entry in entries if not entry.name}
+    first: dict[int, str] = {}
+    for entry in (entry for entries in found.values() for entry in entries):
+        if entry.name and entry.value in unnamed:
+            name = first.setdefault(entry.value, entry.name)
+            if structure_key(name) != structure_key(entry.name):
+                raise SurfaceSegError(
+                    f"Value {entry.value} has no name in case '{unnamed[entry.value]}', and other cases call it both "
+                    f"{name!r} and {entry.name!r}: name the values in structures.csv."
+                )
 
 
 def _chosen_values(
@@ -232,10 +251,6 @@ def _fits(item: int | str, entry: Entry) -> bool:
     return structure_key(item) in map(structure_key, names)
 
 
-def _is_named(label: Label) -> bool:
-    return bool(label.name.strip()) and not _PLACEHOLDER.fullmatch(label.name)
-
-
 def _has_segments(files: CaseFiles) -> bool:
     return files.label.suffix.lower() in (".nrrd", ".nhdr")
 
@@ -245,8 +260,8 @@ def _listing(structures: Mapping[int, Structure]) -> str:
         str(value) if _PLACEHOLDER.fullmatch(name := structure.name) or not name else f"{value} ({name!r})"
         for value, structure in structures.items()
     )
-    return ", ".join(named)
+    return listing(named)
 
 
 def _none_of(wanted: Iterable[str], present: Sequence[Label]) -> SurfaceSegError:
-    return SurfaceSegError(f"It has no voxel of {', '.join(wanted)}, only of {', '.join(map(str, present))}.")
+    return SurfaceSegError(f"It has no voxel of {', '.join(wanted)}, only of {listing(map(str, present))}.")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.conventions import matching_suffix, reading
+from surfaceseg.files.conventions import is_stray, matching_suffix, reading
 from surfaceseg.files.images import IMAGE_SUFFIXES
 from surfaceseg.files.label_choice import Label
 from surfaceseg.files.tables import read_rows
 from surfaceseg.limits import MOST_CASES
-from surfaceseg.training.description import Description, read_description
+from surfaceseg.training.description import CHANNEL_ADVICE, Description, read_description
 
 _LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
 _CHANNEL = re.compile(r"(.+)_(\d{4})")
@@ -29,6 +29,7 @@ class CaseFiles:
     label: Path
     person: str = ""  # cases of one person share it: from cases.csv, or else the case's name
     split: str = ""  # in lower case, from cases.csv
+    channel: int | None = None  # the one to use, if the image's file holds several
     description: Description = field(default_factory=Description, compare=False, repr=False)  # the data set's
     # Labels that were read to learn the set's structures wait here until the case itself is read.
     held: list[Label] = field(default_factory=list, init=False, compare=False, repr=False)
@@ -54,12 +55,15 @@ def case_folders(folder: Path) -> tuple[Path, Path]:
     return inside.get(images.lower(), folder / images), inside.get(labels.lower(), folder / labels)
 
 
+def description_of(folder: Path) -> Description:
+    return read_description(_by_name(folder))
+
+
 def scans_by_key(folder: Path) -> dict[str, list[Path]]:
     """The image files and DICOM folders in images/ or labels/, without stray files."""
     found = defaultdict(list)
     for path in _listed(folder):
-        stray = path.name.startswith((".", "__MACOSX", "@eaDir"))
-        if not stray and (matching_suffix(path, IMAGE_SUFFIXES) or path.is_dir()):
+        if not is_stray(path.name) and (matching_suffix(path, IMAGE_SUFFIXES) or path.is_dir()):
             found[name_key(case_name(path))].append(path)
     return dict(found)
 
@@ -83,7 +87,7 @@ def pair_cases(folder: Path) -> tuple[list[CaseFiles], dict[str, list[str]]]:
     except SurfaceSegError as error:
         problems["cases.csv"].append(str(error))
     try:
-        description = read_description(folder)
+        description = description_of(folder)
     except SurfaceSegError as error:
         problems["label names"].append(str(error))
     cases = []
@@ -93,7 +97,7 @@ def pair_cases(folder: Path) -> tuple[list[CaseFiles], dict[str, list[str]]]:
         if description.channel in numbered:
             scans = scans + numbered[description.channel]
         elif len(numbered) > 1 or (numbered and description.channel is not None):
-            problems[name].append(f"Case '{name}' has {description.channel_advice(numbered)}.")
+            problems[name].append(f"Case '{name}' has {description.listing(numbered)}; {CHANNEL_ADVICE}.")
             continue
         elif numbered:
             scans = scans + next(iter(numbered.values()))
@@ -105,7 +109,8 @@ def pair_cases(folder: Path) -> tuple[list[CaseFiles], dict[str, list[str]]]:
         if found:
             problems[name] += found
         else:
-            cases.append(CaseFiles(name, scans[0], labels[key][0], *rows.get(key, ("", "")), description))
+            channel = None if numbered else description.channel
+            cases.append(CaseFiles(name, scans[0], labels[key][0], *rows.get(key, ("", "")), channel, description))
     return cases, dict(problems)
 
 
@@ -115,7 +120,7 @@ def _listed(folder: Path) -> list[Path]:
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in _listed(folder)}
+    return {path.name.lower(): path for path in _listed(folder) if not is_stray(path.name)}
 
 
 def _take_channels(images: dict[str, list[Path]], labels: dict[str, list[Path]]) -> dict[str, dict[int, list[Path]]]:

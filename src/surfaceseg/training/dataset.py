@@ -10,14 +10,15 @@ To list every problem of a set at once, collect them and raise at the end:
             with collecting(problems):
                 image, labels = read_label_case(files, structures)
                 places[files.name] = label_places(labels)
-        problems += odd_cases(places, structures).values()  # both are in anatomy.py
     refuse(problems)
+    warnings = odd_cases(places, structures).values()  # both functions are in anatomy.py
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, product
 from pathlib import Path
 
@@ -26,18 +27,33 @@ from scipy import ndimage
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
+from surfaceseg.files.conventions import as_path
 from surfaceseg.files.images import read_volume
 from surfaceseg.files.label_choice import Label, merged
-from surfaceseg.files.nrrd import write_nrrd
-from surfaceseg.geometry.labels import paste, trim, window
+from surfaceseg.files.nrrd import write_nrrd, write_segmentation
+from surfaceseg.files.segments import Segment
+from surfaceseg.geometry.labels import grid_offset, paste, trim, window
 from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.limits import MOST_VOXELS
 from surfaceseg.structure import Structure
-from surfaceseg.training.case_labels import Choice, check_choice, label_map, organ_labels, read_labels, survey
+from surfaceseg.training.anatomy import label_places, odd_cases
+from surfaceseg.training.case_labels import (
+    Choice,
+    Entry,
+    check_choice,
+    entries_of,
+    label_map,
+    organ_labels,
+    read_labels,
+    survey,
+)
 from surfaceseg.training.case_labels import dataset_structures as dataset_structures
 from surfaceseg.training.cases import CaseFiles as CaseFiles
-from surfaceseg.training.cases import case_folders, name_key, pair_cases, scans_by_key
+from surfaceseg.training.cases import case_folders, description_of, name_key, pair_cases, scans_by_key
+from surfaceseg.training.description import CHANNEL_ADVICE
 
+_Target = Callable[[CaseFiles, list[Label]], Volume]  # makes what is learned from a case's labels
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 
 
@@ -46,6 +62,9 @@ class CaseReport:
     name: str
     label_values: list[int]  # those in the label file, without the background
     problems: list[str]  # one sentence each; empty for a usable case
+    labels: list[Entry] = field(default_factory=list)  # the same values, with their names
+    doubt: str = ""  # how its anatomy disagrees with that of the rest; no bar to training
+    files: CaseFiles | None = None  # None for a report on an unpaired file, a table or the choice of labels
 
 
 @contextmanager
@@ -68,7 +87,7 @@ def find_cases(folder: str | Path, problems: list[str] | None = None) -> list[Ca
 
     Given a list of `problems`, such errors are added to it instead, unless no case at all is complete.
     """
-    cases, by_name = pair_cases(Path(folder).expanduser())
+    cases, by_name = pair_cases(as_path(folder))
     found = [problem for listed in by_name.values() for problem in listed]
     if problems is None or not cases:
         refuse(found)
@@ -84,7 +103,7 @@ def read_case(files: CaseFiles, labels: Choice = None, one_piece: bool = False) 
     that grid must not be cut off where it is wrong. With `one_piece`, as for training, specks away from the organ are
     dropped, since one stray voxel would move its bounds, and large separate pieces are refused.
     """
-    return _read(files, lambda present: _organ(files, present, labels, one_piece))
+    return _read(files, partial(_organ, labels=labels, one_piece=one_piece))
 
 
 def read_label_case(files: CaseFiles, labels: Mapping[int, Structure]) -> tuple[Volume, Volume]:
@@ -92,7 +111,16 @@ def read_label_case(files: CaseFiles, labels: Mapping[int, Structure]) -> tuple[
 
     The map is uint8, or int32 for values above 255. A segment is found by its name, and one without by its value.
     """
-    return _read(files, lambda present: label_map(files, present, labels))
+    return _read(files, partial(label_map, structures=labels))
+
+
+def read_image(files: CaseFiles) -> Volume:
+    try:
+        return read_volume(files.image, channel=files.channel)
+    except SurfaceSegError as error:  # a data set has its own way to choose a channel
+        named = files.description.listing(files.description.channels) if files.description.channels else ""
+        cause, advice, _ = str(error).partition("choose one with --channel")
+        raise SurfaceSegError(cause + f"{CHANNEL_ADVICE}{named and ', among '}{named}." * bool(advice)) from None
 
 
 def check_values_occur(cases: Sequence[CaseFiles], labels: Choice) -> None:
@@ -101,60 +129,99 @@ def check_values_occur(cases: Sequence[CaseFiles], labels: Choice) -> None:
         check_choice(found, labels)
 
 
-def check_cases(folder: str | Path, labels: Choice = None, one_piece: bool = False) -> list[CaseReport]:
-    """Read every case and list all that is wrong, in order of name."""
-    cases, problems = pair_cases(Path(folder).expanduser())
-    reports = [CaseReport(name, [], listed) for name, listed in problems.items()]
+def check_cases(
+    folder: str | Path, labels: Choice = None, one_piece: bool = False, apart: bool = False
+) -> list[CaseReport]:
+    """Read every case and list all that is wrong, in order of name. With `apart`, as Prior-Net reads the labels."""
+    cases, problems = pair_cases(as_path(folder))
+    target: _Target = partial(_organ, labels=None if apart else labels, one_piece=one_piece)
+    structures, of_choice = {1: Structure("the organ")}, problems.setdefault("choice of labels", [])
+    if apart and cases:
+        with collecting(of_choice):
+            structures = dataset_structures(folder, cases, labels)
+            target = partial(label_map, structures=structures)
+    reports, places = [], {}
     for files in cases:
-        _, _, present, found = _examine(files, lambda present, files=files: _organ(files, present, labels, one_piece))  # type: ignore[misc]
-        reports.append(CaseReport(files.name, sorted({label.value for label in present}), found))
+        _, mask, present, found = _examine(files, target)
+        values = sorted({label.value for label in present})
+        reports.append(CaseReport(files.name, values, found, entries_of(files, present), files=files))
+        if mask is not None and not found:
+            places[files.name] = label_places(mask)
+    if not apart and any(report.labels for report in reports):
+        with collecting(of_choice):
+            check_choice({report.name: report.labels for report in reports}, labels)
+    doubts = odd_cases(places, structures)
+    reports = [replace(report, doubt=doubts.get(report.name, "")) for report in reports]
+    reports += [CaseReport(name, [], listed) for name, listed in problems.items() if listed]
     return sorted(reports, key=lambda report: name_key(report.name))
 
 
-def add_case(folder: str | Path, name: str, image: Volume, label: Volume) -> CaseFiles:
-    """Save a new case. Its name is made fit for a file, and gets a number if it is taken."""
-    folder = Path(folder).expanduser()
+def add_case(folder: str | Path, name: str, image: Volume, label: Volume | Sequence[Segment]) -> CaseFiles:
+    """Save a new case with a label map, or with named segments that share a lattice and may overlap.
+
+    Its name is made fit for a file, and gets a number if it is taken.
+    """
+    folder = as_path(folder)
     base = re.sub(r"[^\w-]+", "_", name)[:50].strip("_-") or "case"
     if _WINDOWS_DEVICES.fullmatch(base):
         base = f"case_{base}"
     images, labels = case_folders(folder)
     taken = scans_by_key(images) | scans_by_key(labels)
     name = next(n for n in (f"{base}_{i}" if i > 1 else base for i in count(1)) if name_key(n) not in taken)
-    files = CaseFiles(name, images / f"{name}.nrrd", labels / f"{name}.nrrd")
-    with replacing_all([files.image, files.label]) as drafts:
-        for draft, volume in zip(drafts, (image, label), strict=True):
-            write_nrrd(draft, volume)
+    channel = description_of(folder).channel
+    files = CaseFiles(
+        name,
+        images / (f"{name}_{channel:04}.nrrd" if channel else f"{name}.nrrd"),
+        labels / (f"{name}.nrrd" if isinstance(label, Volume) else f"{name}.seg.nrrd"),
+    )
+    with replacing_all([files.image, files.label]) as (image_draft, label_draft):
+        write_nrrd(image_draft, image)
+        if isinstance(label, Volume):
+            write_nrrd(label_draft, label)
+        else:
+            write_segmentation(label_draft, _around([segment.mask for segment in label]), label, {})
     return files
 
 
-def _read(files: CaseFiles, target: Callable[[list[Label]], Volume]) -> tuple[Volume, Volume]:
+def _around(masks: Sequence[Volume]) -> Volume:
+    starts = np.array([grid_offset(mask, masks[0]) for mask in masks])
+    return window(masks[0], starts.min(axis=0), (starts + [mask.array.shape for mask in masks]).max(axis=0))
+
+
+def _read(files: CaseFiles, target: _Target) -> tuple[Volume, Volume]:
     image, mask, _, problems = _examine(files, target)
     if image is None or mask is None or problems:
         raise SurfaceSegError("\n".join(problems))
+    return image, mask
+
+
+def _extended(mask: Volume, image: Volume) -> Volume:
     corners = mask.to_index(image.to_world(np.array(list(product(*((0, n - 1) for n in image.array.shape))))))
     low = np.minimum(np.rint(corners.min(axis=0)).astype(int), 0)
     high = np.maximum(np.rint(corners.max(axis=0)).astype(int) + 1, mask.array.shape)
-    return image, window(mask, low, high)
+    if np.prod(high - low, dtype=float) > MOST_VOXELS:
+        raise SurfaceSegError("Its voxels are far smaller than the image's; resample it.")
+    return window(mask, low, high)
 
 
-def _examine(
-    files: CaseFiles, target: Callable[[list[Label]], Volume]
-) -> tuple[Volume | None, Volume | None, list[Label], list[str]]:
+def _examine(files: CaseFiles, target: _Target) -> tuple[Volume | None, Volume | None, list[Label], list[str]]:
     """The image, the target made of the case's labels, those labels, and the case's problems."""
     image, mask, present = None, None, []
     problems: list[str] = []
     with collecting(problems):
-        image = read_volume(files.image)
+        image = read_image(files)
         finite = image.array[np.isfinite(image.array)] if image.array.dtype.kind == "f" else image.array
         if finite.size == 0 or finite.min() == finite.max():
             problems.append(f"The image of case '{files.name}' is blank: all its voxels have one value.")
     try:
         present = read_labels(files)
-        mask = target(present)
+        mask = target(files, present)
+        if image is not None and _share_within(mask, image) < 0.5:
+            problems.append(f"The label of case '{files.name}' lies mostly or wholly outside its image.")
+        elif image is not None:
+            mask = _extended(mask, image)
     except SurfaceSegError as error:
         problems.append(f"The label of case '{files.name}': {error}")
-    if image is not None and mask is not None and _share_within(mask, image) < 0.5:
-        problems.append(f"The label of case '{files.name}' lies mostly or wholly outside its image.")
     return image, mask, present, problems
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.tables import read_rows, read_text
 from surfaceseg.structure import Structure, known_structure, structure_key
+
+CHANNEL_ADVICE = 'choose one with an entry such as "use_channel": 0 in dataset.json'
 
 _TABLES = ("structures.csv", "labels.csv")
 _HEADINGS = dict.fromkeys(("label value", "index", "id"), "value") | dict.fromkeys(("structure", "label name"), "name")
@@ -24,15 +26,13 @@ class Description:
     channel: int | None = None  # the one to use
     ignored: int | None = None  # nnU-Net's value for voxels that nobody labelled
 
-    def channel_advice(self, numbers: Iterable[int]) -> str:
-        """The end of a sentence that tells how to choose among these channels."""
-        listed = ", ".join(f"{n} ({self.channels[n]})" if n in self.channels else str(n) for n in sorted(numbers))
-        return f'the channels {listed}; choose one with a line such as "use_channel": 0 in dataset.json'
+    def listing(self, numbers: Iterable[int]) -> str:
+        named = (f"{n} ({self.channels[n]})" if n in self.channels else str(n) for n in sorted(numbers))
+        return f"the channels {', '.join(named)}"
 
 
-def read_description(folder: Path) -> Description:
-    """From dataset.json, and from a table of names or else a colour table, whose names replace those in the former."""
-    files = {path.name.casefold(): path for path in sorted(folder.iterdir()) if not path.name.startswith(".")}
+def read_description(files: Mapping[str, Path]) -> Description:
+    """From the set's files by lower-case name: dataset.json, and a table of names or a colour table, which wins."""
     found = _read_json(files["dataset.json"]) if "dataset.json" in files else Description()
     tables = [files[name] for name in _TABLES if name in files] or [
         path for name, path in files.items() if name.endswith(".ctbl")
@@ -48,12 +48,9 @@ def read_description(folder: Path) -> Description:
 def _by_value(path: Path, entries: Iterable[tuple[int, Structure]]) -> dict[int, Structure]:
     listed: dict[int, Structure] = {}
     for value, structure in entries:
-        if (
-            value
-            and structure.name
-            and structure_key(listed.setdefault(value, structure).name) != structure_key(structure.name)
-        ):
-            raise SurfaceSegError(f"'{path}' calls value {value} both {listed[value].name!r} and {structure.name!r}.")
+        first = listed.setdefault(value, structure) if value and structure.name else structure
+        if structure_key(first.name) != structure_key(structure.name):
+            raise SurfaceSegError(f"'{path}' calls value {value} both {first.name!r} and {structure.name!r}.")
     return listed
 
 
