@@ -53,7 +53,7 @@ def write_series(folder, volume, series=1, description="T2 axial", prefix="IM", 
     named = {"SeriesInstanceUID": f"1.2.3.{series}", "SeriesNumber": series, "SeriesDescription": description}
     return [
         write_file(
-            folder / f"{prefix}{series}_{k * 37 % 101}",
+            folder / f"{prefix}{series}_{k * 377 % 1009}",
             volume.array[:, :, k],
             **named | placement(volume.affine, k) | tags | each(k),
         )

@@ -73,7 +73,7 @@ def test_segment_takes_a_box_with_its_corners_in_either_order(run, case, tmp_pat
         ("scan.nrrd --model scan.nrrd --point 0 0 0", "not a model"),
         ("scan.nrrd --model prostate --point 0 0 0 --device abacus", "abacus"),
         ("scan.nrrd --model prostate --point 0 0 0 -o a.docx", "a.docx"),
-        ("scan.nrrd --model prostate --point 0 0 0 -o ./scan.nrrd", "image itself"),
+        ("scan.nrrd --model prostate --point 0 0 0 -o ./scan.nrrd", "would replace the input"),
         ("scan.nrrd --model prostate --point 0 0 0 -o cut.nrrd/a.stl", "cut.nrrd"),
     ],
 )
@@ -102,7 +102,7 @@ def test_refit_keeps_a_masks_volume_and_never_overwrites_it(run, case, tmp_path)
     label, words = ss.read_volume(case.label), ("segment", case.image, "--model", "prostate", "--refit", case.label)
     out = run(*words, "-o", tmp_path / "a.stl")[1]
     assert float(out.split()[1]) == pytest.approx(label.array.sum() * label.voxel_ml, rel=0.015)
-    assert "itself" in run(*words, "-o", case.label)[2]
+    assert "would replace the input" in run(*words, "-o", case.label)[2]
 
 
 def test_evaluate_is_seeded_and_a_cases_name_stays_text(run, case, tmp_path):

@@ -94,3 +94,31 @@ def test_missing_and_truncated_files(tmp_path):
     path.write_text(path.read_text()[:30])
     with pytest.raises(SurfaceSegError, match="bad JSON at line 1"):
         read_prompt(path)
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_the_older_fcsv_format(tmp_path, system):
+    node, storage = points((1, 1, 1), (12.5, -30, 44)), slicer.vtkMRMLMarkupsFiducialStorageNode()
+    node.UnsetNthControlPointPosition(0)
+    node.SetNthControlPointLabel(1, 'apex, "maybe"')
+    storage.SetCoordinateSystem(system)
+    np.testing.assert_allclose(read_prompt(save(node, storage, tmp_path / "F.fcsv")).center, (12.5, -30, 44))
+
+
+@pytest.mark.parametrize(
+    ("system", "r"), [("# CoordinateSystem = 0\r\n", 1), ("# CoordinateSystem = 1\r\n", -1), ("", 1)]
+)
+def test_fcsv_of_slicer_4(tmp_path, system, r):
+    (tmp_path / "F.FCSV").write_text(f"{system}node_0,1,0,3,0,0,0,1,1,1,0,F-1,,\r\n\r\n", newline="")
+    np.testing.assert_allclose(read_prompt(tmp_path / "F.FCSV").center, (r, 0, 3))
+
+
+def test_a_file_past_the_limit_or_nested_without_end(tmp_path):
+    for name in "a.mrk.json", "a.fcsv":
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(17 * 2**20)
+        with pytest.raises(SurfaceSegError, match="17 MiB, and the limit"):
+            read_prompt(tmp_path / name)
+    (tmp_path / "a.mrk.json").write_text("[" * 200_000)
+    with pytest.raises(SurfaceSegError, match="not a Slicer"):
+        read_prompt(tmp_path / "a.mrk.json")

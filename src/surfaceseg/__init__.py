@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from surfaceseg.batch.run import segment_folder as segment_folder
     from surfaceseg.errors import SurfaceSegError as SurfaceSegError
     from surfaceseg.files.images import read_volume as read_volume
     from surfaceseg.files.markups import read_prompt as read_prompt
@@ -32,6 +33,7 @@ _HOMES = {
     "quad_mesh": "shapes",
     "read_prompt": "files.markups",
     "read_volume": "files.images",
+    "segment_folder": "batch.run",
     "train": "training.run",
 }
 __all__ = list(_HOMES)

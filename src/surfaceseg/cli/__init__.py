@@ -1,6 +1,7 @@
 """The `surfaceseg` command. Each subcommand's file has `describe` and `run`, and loads torch only in `run`."""
 
 import argparse
+import io
 import re
 import sys
 import time
@@ -34,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.describe(command)
         command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's encoding may lack the letters of a user's names
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.run(options)
     except (SurfaceSegError, OSError) as error:

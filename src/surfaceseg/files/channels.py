@@ -32,6 +32,5 @@ def one_channel(array: np.ndarray, channel: int | None) -> np.ndarray:
     if colors := array.dtype.names:
         array = np.stack([array[color] for color in colors], axis=-1)
     count = prod(array.shape[3:])
-    index = np.unravel_index(choose_channel(count, channel, colors or ()), (*array.shape[3:], 1), order="F")[:-1]
-    chosen = array[(..., *index)]
+    chosen = array.reshape((*array.shape[:3], count), order="F")[..., choose_channel(count, channel, colors or ())]
     return chosen.copy(order="K") if count > 1 else chosen

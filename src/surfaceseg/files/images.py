@@ -15,7 +15,7 @@ from surfaceseg.limits import MOST_LABELS
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
-RENAMED_NIFTI = re.compile(r"\.nii[^.]+\.gz$", re.IGNORECASE)  # a copy or a second download: "scan.nii (1).gz"
+RENAMED_NIFTI = re.compile(r"\.nii([^.]+)\.gz$", re.IGNORECASE)  # a second download: "scan.nii (1).gz"
 
 
 class LabelLayer(NamedTuple):
