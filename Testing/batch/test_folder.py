@@ -171,7 +171,7 @@ def test_an_unforeseen_error_fails_one_case(segment, monkeypatch):
     assert outcomes["ben"].warnings == ["ZeroDivisionError: division by zero"]
 
 
-@pytest.mark.parametrize("failing", range(24))
+@pytest.mark.parametrize("failing", range(27))
 def test_a_disk_that_fills_at_any_step_loses_nothing(segment, scans, out, monkeypatch, failing):
     (scans / "cy.nrrd").unlink()
     (scans / "anna.nrrd").unlink()
@@ -195,7 +195,7 @@ def test_a_disk_that_fills_at_any_step_loses_nothing(segment, scans, out, monkey
             segment(formats=formats, region=CORNER)
             assert len(steps) <= failing
         except ss.SurfaceSegError as error:
-            assert "No space left" in str(error) and failing < 23  # the last one has room for every step
+            assert "No space left" in str(error) and failing < 26  # the last one has room for every step
     assert len(table(out / "results.csv")) == 1
     counts = [[np.count_nonzero(ss.read_volume(out / f"ben{suffix}").array) for suffix in formats]]
     assert segment(formats=formats, region=CORNER)["ben"].status in ("done", "kept")

@@ -69,6 +69,10 @@ def test_a_bad_row_fails_its_own_case(read, text, cause):
     assert re.search(cause, bad.problem) and not other.problem
 
 
+def test_a_row_without_a_name_is_located(read):
+    assert read("case,r,a,s\n,1,2,3\n")[-1].name == "(line 2, without a name)"
+
+
 def test_coordinates_of_an_unknown_frame_are_refused(read):
     with pytest.raises(SurfaceSegError, match=r"needs a header row with 'case' and .*'r', 'a', 's'"):
         read("case,x,y,z\nx,1,2,3\n")

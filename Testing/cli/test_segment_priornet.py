@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from dicom_files import write_series
 from fake_labeller import CORE, FAKE_MODELS, RIND, FakeLabeller, cubes, labels_of, write_fake_model, write_scan
+from pydicom import dcmread
 
 import surfaceseg as ss
 from surfaceseg.cli import main
@@ -55,6 +56,15 @@ def test_series_and_channel_choose_the_scan(run, tmp_path):
         write_series(tmp_path / "export", cubes(side), 2, "DCE", f"T{time}", TemporalPositionIdentifier=time)
     assert "--series" in run("-o a.nrrd", "export")[2] and "--channel" in run("-o a.nrrd --series dce", "export")[2]
     assert run("-o a.nrrd --series 2 --channel 1", "export")[1].startswith("=Rind: 26.0 mL")
+
+
+def test_dicom_results_refer_to_the_chosen_series_and_may_lie_beside_it(run, tmp_path):
+    write_series(tmp_path / "export", cubes(8))
+    write_series(tmp_path / "export", cubes(4), 2)
+    for _ in range(2):
+        assert run("--series 2 -o export/a.seg.dcm -o export/a.rtstruct.dcm", "export")[0] == 0
+    assert dcmread(tmp_path / "export/a.seg.dcm").ReferencedSeriesSequence[0].SeriesInstanceUID == "1.2.3.2"
+    assert "holds 2 DICOM series" in run("-o a.nrrd", "export")[2]
 
 
 @pytest.mark.parametrize("name", ["doubt.nii.gz", "doubt.NRRD"])

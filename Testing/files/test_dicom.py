@@ -132,6 +132,12 @@ def test_a_slice_without_its_pixel_spacing_is_named(tmp_path):
         read_volume(tmp_path)
 
 
+def test_mosaics_are_not_taken_for_slices(tmp_path):
+    write_series(tmp_path, SCAN, ImageType=["ORIGINAL", "PRIMARY", "MOSAIC"])
+    with pytest.raises(SurfaceSegError, match="mosaics"):
+        read_volume(tmp_path)
+
+
 def test_several_series_are_listed_and_one_is_chosen(tmp_path):
     write_series(tmp_path, SCAN)
     paths = write_series(tmp_path, OTHER, 12, "Größe ADC")
@@ -147,7 +153,7 @@ def test_several_series_are_listed_and_one_is_chosen(tmp_path):
 def test_series_of_one_name_are_listed_by_uid(tmp_path):
     write_series(tmp_path / "2021", SCAN)
     write_series(tmp_path / "2022", OTHER, SeriesInstanceUID="1.9")
-    with pytest.raises(SurfaceSegError, match=r"2 DICOM series called '1'.*'1\.2\.3\.1' with 8 files, '1\.9' with"):
+    with pytest.raises(SurfaceSegError, match=r"2 DICOM series called '1'.*\(UID 1\.2\.3\.1\), .*\(UID 1\.9\)"):
         read_volume(tmp_path, series=1)
 
 

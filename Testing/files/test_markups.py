@@ -71,6 +71,10 @@ def test_units_and_a_file_saved_by_notepad(tmp_path, unit, encoding):
     np.testing.assert_allclose(read_prompt(typed(tmp_path, encoding, coordinateUnits=unit)).center, (-1, -2, 3))
 
 
+def test_words_in_another_letter_case(tmp_path):
+    np.testing.assert_allclose(read_prompt(typed(tmp_path, type="fiducial", coordinateSystem="ras")).center[0], 1000)
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

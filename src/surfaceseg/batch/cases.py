@@ -64,7 +64,8 @@ def with_prompts(cases: list[Case], prompts: Path | Mapping[str, Prompt]) -> lis
     """A bad row spoils its own case only. A row without a scan becomes a case that fails."""
     entries: list[tuple[str, Row | Prompt]]
     if isinstance(prompts, Path):
-        entries = [(row["case"], row) for row in read_rows(prompts, ["case"], _COLUMNS, _HEADINGS)]
+        rows = read_rows(prompts, ["case"], _COLUMNS, _HEADINGS)
+        entries = [(row["case"] or f"(line {row.line}, without a name)", row) for row in rows]
     else:
         entries = [(str(name), prompt) for name, prompt in prompts.items()]
     by_key = {name_key(case.name): case for case in cases}
@@ -94,8 +95,6 @@ def _same(first: Row | Prompt, second: Row | Prompt) -> bool:
 
 
 def _with_row(case: Case, row: Row) -> Case:
-    if not row["case"]:
-        raise row.error("names no case")
     filled = [columns for columns in _POSITIONS if any(row[column] for column in columns)]
     points = [[row.number(column) for column in columns] for columns in filled]
     prompt = case.prompt

@@ -11,6 +11,7 @@ from shutil import rmtree
 from filelock import FileLock, Timeout
 
 from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.atomic import replacing
 
 
 @dataclass(frozen=True)
@@ -106,16 +107,16 @@ class Store:
         record = replace(record, files={draft.name: file_digest(draft) for draft in drafts}, superseded=before)
         if self.digests(set(record.files)) != before:
             raise SurfaceSegError("Its result was changed during this run, and was left as it is.")
-        note = drafts[0].with_name("record")
-        note.write_text(json.dumps(asdict(record)), "ascii")
-        note.replace(self._records / f"{case}.json")
+        with replacing(self._records / f"{case}.json") as note:
+            note.write_text(json.dumps(asdict(record)), "ascii")
         for draft in drafts:
             draft.replace(self.folder / draft.name)
 
     def put_table(self, write: Callable[[Path], None]) -> Path:
         """As results.csv, or under the next free number if somebody has edited that file or put it there."""
         with self.drafting(".table") as folder:
-            write(folder / "results.csv")
+            with replacing(folder / "results.csv") as draft:  # which also flushes it to the disk
+                write(draft)
             (self._tables / file_digest(folder / "results.csv")).touch()
             path, number = self.folder / "results.csv", 1
             while path.exists() and not (path.is_file() and (self._tables / file_digest(path)).exists()):

@@ -105,7 +105,7 @@ def _chosen(found: list[list[Header]], choice: int | str | None) -> list[Header]
     if len(matches) == 1:
         return matches[0]
     choices = listing(
-        f"{title if title and titles.count(title) == 1 else group[0].series!r} with {len(group)} files"
+        f"{title!r} with {len(group)} files" + f" (UID {group[0].series})" * (not title or titles.count(title) > 1)
         for title, group in zip(titles, found, strict=True)
     )
     count = f"{len(matches) or 'no'} DICOM series" + f" called {str(choice)!r}" * (choice is not None)
@@ -146,6 +146,8 @@ def _parallel_slices(headers: list[Header]) -> list[Slice]:
     for header in headers:
         if not header.slices:
             raise SurfaceSegError(f"The slice '{header.path.name}' does not say where it lies in the patient.")
+        if "MOSAIC" in header.slices[0].contrast["type"]:
+            raise SurfaceSegError("Its files are mosaics of slices; convert them to NIfTI first, as dcm2niix does.")
     slices = [each for header in headers for each in header.slices]
     steps, shapes = np.array([each.steps for each in slices]), np.array([each.shape for each in slices])
     alike = (np.abs(steps - np.median(steps, axis=0)) < 1e-3).all(axis=(1, 2))

@@ -68,15 +68,15 @@ def _to_ras(system: str) -> np.ndarray:
 
 
 def _prompts(markup: dict[str, Any]) -> list[Prompt]:
-    kind = markup["type"]
-    if kind not in ("Fiducial", "ROI"):
-        raise SurfaceSegError(f"It holds a markup of type {kind!r}, where a point or an ROI is needed.")
+    kind = markup["type"].strip().casefold()
+    if kind not in ("fiducial", "roi"):
+        raise SurfaceSegError(f"It holds a markup of type {markup['type']!r}, where a point or an ROI is needed.")
     system, unit = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
     unit = unit[0] if isinstance(unit, list) and unit else unit  # a coded unit is [value, scheme, meaning]
     if unit not in _MM_PER_UNIT:
         raise SurfaceSegError(f"Its unit is {unit!r}, not one of {', '.join(_MM_PER_UNIT)}.")
     to_ras, scale = _to_ras(system), _MM_PER_UNIT[unit]
-    if kind == "Fiducial":
+    if kind == "fiducial":
         placed = [p for p in markup.get("controlPoints", []) if p.get("positionStatus", "defined") == "defined"]
         return [Point(to_ras @ Point(point["position"]).center * scale) for point in placed]
     size = np.array(markup["size"], float) * scale
