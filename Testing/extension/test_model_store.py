@@ -55,6 +55,36 @@ def test_import_and_export_never_overwrite(store, tmp_path):
     assert taken.read_bytes() == before
 
 
+def with_template(model, text):
+    for file in model_file.template_files(model):
+        file.write_text(text)
+    return model
+
+
+def template_of(model):
+    return [file.read_text() for file in model_file.template_files(model) if file.exists()]
+
+
+def test_a_template_follows_its_own_model_and_leaves_only_on_request(store, tmp_path):
+    anna = write(tmp_path / "a.safetensors", method="priornet")
+    key = store.import_model(anna)
+    assert store.import_model(with_template(anna, "Anna")) == key and template_of(store.resolve(key)) == ["Anna"] * 2
+    assert template_of(store.export_model(key, tmp_path / "out")) == []
+    assert template_of(store.export_model(key, tmp_path / "out", with_template=True)) == ["Anna"] * 2
+    store.rename_model(key, " Lobes ")
+    (entry,) = store.entries("priornet")
+    assert (entry.key, entry.label, entry.has_template_files) == (key, "Lobes, CT", True)
+
+    entry.path.unlink()  # by hand, which leaves the template
+    other = store.import_model(write(tmp_path / "b.safetensors", weight=1, method="priornet"))
+    assert template_of(store.resolve(other)) == []
+    before = set(store.folder.iterdir())
+    store.delete_model(store.import_model(with_template(write(tmp_path / "c.safetensors", weight=2), "Carl")))
+    assert set(store.folder.iterdir()) == before
+    with pytest.raises(SurfaceSegError, match="not one of your own"):
+        store.delete_model("prostate")
+
+
 def test_an_organs_name_cannot_steer_the_file_elsewhere(store, tmp_path):
     key = store.import_model(write(tmp_path / "a.safetensors", "../../Fígado: <b>", ""))
     assert store.resolve(key) == store.folder / "fígado-b.safetensors"

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.atomic import replacing
+from surfaceseg.files.atomic import replacing_all
+from surfaceseg.structure import known_structure
 from surfaceseg_slicer.setup import missing_packages
 
 if TYPE_CHECKING:  # model_file needs safetensors, which is absent until the first-run install
@@ -35,6 +36,15 @@ class ModelEntry:
     path: Path
     info: ModelInfo
     label: str  # for lists, such as "Prostate, T2 MRI"; no two entries share one
+
+    @property
+    def bundled(self) -> bool:
+        return not self.key.startswith(_USER)
+
+    @property
+    def has_template_files(self) -> bool:
+        """Whether a patient's scan lies beside the model, as its template."""
+        return _has_template(self.path)
 
 
 class ModelStore:
@@ -58,7 +68,7 @@ class ModelStore:
                 found.append(ModelEntry(key, path, info, ", ".join(filter(None, (info.structure.name, info.sequence)))))
         uses = Counter(entry.label for entry in found)
         return [
-            replace(entry, label=f"{entry.label} ({entry.path.stem if entry.key.startswith(_USER) else 'bundled'})")
+            replace(entry, label=f"{entry.label} ({'bundled' if entry.bundled else entry.path.stem})")
             if uses[entry.label] > 1
             else entry
             for entry in found
@@ -75,21 +85,48 @@ class ModelStore:
         return path.absolute()
 
     def import_model(self, source: str | Path) -> str:
-        """Copy a model file in under a free name, and return its key. A model that is here already keeps its key."""
+        """Copy a model in under a free name, with the template files beside it, and return its key.
+
+        A model that is here already keeps its key, and gains the template if it had none.
+        """
         from surfaceseg.files.model_file import SUFFIX, read_model_info
 
         source = Path(source)
         info = read_model_info(source)
         for key, path in self._paths().items():
             if filecmp.cmp(source, path, shallow=False):
+                if key.startswith(_USER) and _has_template(source) and not _has_template(path):
+                    _copy(_files(source)[1:], _files(path)[1:])
                 return key
         stem = "-".join(re.findall(r"\w+", f"{info.structure.name} {info.sequence}".lower()))[:60] or "model"
-        return _USER + _copy_to_free_name(source, self.folder / f"{stem}{SUFFIX}").stem
+        return _USER + _copy_to_free_name(source, self.folder / f"{stem}{SUFFIX}", True).stem
 
-    def export_model(self, key: str, folder: str | Path) -> Path:
-        """Copy a model into a folder under a free name, and return the file written."""
+    def export_model(self, key: str, folder: str | Path, with_template: bool = False) -> Path:
+        """Copy a model into a folder under a free name, and return its file. A patient's scan goes only if asked."""
         source = self.resolve(key)
-        return _copy_to_free_name(source, Path(folder) / source.name)
+        return _copy_to_free_name(source, Path(folder) / source.name, with_template)
+
+    def rename_model(self, key: str, name: str) -> None:
+        """Change the name that lists show. The key and the files keep theirs, so saved scenes still find the model."""
+        from surfaceseg.files.model_file import read_model_info, read_tensors, write_model
+
+        path, named = self._own(key), known_structure(name.strip())
+        info = read_model_info(path)
+        structure = named if named.code else replace(info.structure, name=named.name)
+        write_model(path, replace(info, structure=structure), read_tensors(path))
+
+    def delete_model(self, key: str) -> None:
+        """With its template files, which go first: no patient's scan may stay behind unlisted."""
+        for path in reversed(_files(self._own(key))):
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise SurfaceSegError(f"Cannot delete '{path}': {error.strerror}.") from None
+
+    def _own(self, key: str) -> Path:
+        if not key.startswith(_USER) or key not in self._paths():
+            raise SurfaceSegError(f"The model '{key}' is not one of your own, so it cannot be changed.")
+        return self._paths()[key]
 
     def _paths(self) -> dict[str, Path]:
         from surfaceseg.files.model_file import SUFFIX, bundled_models
@@ -97,21 +134,38 @@ class ModelStore:
         return {**bundled_models(), **{_USER + path.stem: path for path in sorted(self.folder.glob(f"[!.]*{SUFFIX}"))}}
 
 
-def _copy_to_free_name(source: Path, wanted: Path) -> Path:
+def _files(model: Path) -> list[Path]:
+    from surfaceseg.files.model_file import template_files
+
+    return [model, *template_files(model)]
+
+
+def _has_template(model: Path) -> bool:
+    return all(path.is_file() for path in _files(model)[1:])
+
+
+def _copy(sources: list[Path], targets: list[Path]) -> None:
+    with replacing_all(targets[::-1]) as drafts:  # a model appears only after its template
+        for source, draft in zip(sources[::-1], drafts, strict=True):
+            shutil.copyfile(source, draft)
+
+
+def _copy_to_free_name(source: Path, wanted: Path, with_template: bool) -> Path:
     """The name is claimed with an empty file first, so that two jobs that end together get different ones."""
     target = wanted
     try:
         wanted.parent.mkdir(parents=True, exist_ok=True)
         for number in count(2):
-            with suppress(FileExistsError):
-                target.touch(exist_ok=False)
-                break
+            if not any(path.exists() for path in _files(target)):  # another model's template may have been left
+                with suppress(FileExistsError):
+                    target.touch(exist_ok=False)
+                    break
             target = wanted.with_stem(f"{wanted.stem}-{number}")
     except OSError as error:
         raise SurfaceSegError(f"Cannot write in '{wanted.parent}': {error.strerror}.") from None
+    sources = _files(source) if with_template and _has_template(source) else [source]
     try:
-        with replacing(target) as draft:
-            shutil.copyfile(source, draft)
+        _copy(sources, _files(target)[: len(sources)])
     except SurfaceSegError:
         target.unlink()
         raise

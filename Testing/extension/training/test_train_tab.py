@@ -1,13 +1,16 @@
 import sys
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
+from slicer_bench.pythonqt import REPLACED
 
 from surfaceseg import Volume, read_volume
+from surfaceseg.files.model_file import read_model_info
 from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.geometry.labels import label_bounds
-from surfaceseg.training.dataset import add_case, find_cases
+from surfaceseg.training.dataset import add_case, dataset_structures, find_cases, read_label_case
 from surfaceseg_slicer import model_store, setup
 from surfaceseg_slicer.model_store import ModelStore
 from surfaceseg_slicer.training import jobs
@@ -54,8 +57,8 @@ def open_tab(bench, store, announced):
 
     tabs = []
 
-    def opened():
-        tabs.append(TrainTab(store, on_models_changed=announced.append))
+    def opened(method="surface"):
+        tabs.append(TrainTab(store, method, on_models_changed=announced.append))
         bench.show(tabs[-1].widget)
         return tabs[-1]
 
@@ -109,8 +112,7 @@ def test_the_list_names_the_labels_that_training_would_refuse(bench, open_tab, d
     ui = open_tab().ui
     ui.folderEdit.currentPath, ui.organEdit.text = str(dataset), "Ball"
     ui.labelsCombo.setEditText("1 7")
-    checked(bench, ui)
-    assert "no voxel of value 7" in ui.casesSummaryLabel.text and not ui.startButton.enabled
+    assert "no voxel of value 7" in checked(bench, ui)[0][2] and not ui.startButton.enabled
     image, label = ball(0)
     label.array[14:21] = 0
     add_case(dataset, "split", image, label)
@@ -343,6 +345,116 @@ def test_a_case_under_a_slight_warp_keeps_its_label_on_the_organ(bench, open_tab
     saved_image, saved_label = read_volume(case.image), read_volume(case.label)
     assert np.array_equal(saved_image.array, image.array)
     assert saved_image.to_index(label_bounds(saved_label).center) == pytest.approx((17, 14, 13), abs=0.6)
+
+
+def test_several_segments_become_a_case_and_are_chosen_by_name(bench, open_tab, tmp_path):
+    import qt
+    import slicer
+
+    image, label = ball(0)
+    volume = slicer.util.addVolumeFromArray(image.array.T, image.affine, "Anna")
+    segmentation = bench.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    masks = {
+        "Left, half": label.array == 1,
+        "Empty": label.array > 2,
+        "Right": label.array == 2,
+        "All": label.array > 0,
+    }
+    for name, mask in masks.items():
+        segmentation.GetSegmentation().AddEmptySegment(name, name)
+        slicer.util.updateSegmentBinaryLabelmapFromArray(mask.T.astype(np.uint8), segmentation, name, volume)
+    tab = open_tab("priornet")
+    ui = tab.ui
+    assert ui.structuresList.visible and not ui.labelsCombo.visible
+    assert [ui.recipeCombo.itemText(index) for index in range(3)] == ["default", "xie-3d", "xie-2d"]
+    ui.folderEdit.currentPath, ui.organEdit.text = str(tmp_path / "new"), "Halves"
+    bench.click(ui.addSection)
+    bench.wait_until(lambda: ui.addCaseButton.enabled)
+    bench.click(ui.addCaseButton)
+    bench.wait_until(lambda: "Saving" not in ui.addStatusLabel.text)
+    assert ui.addStatusLabel.text == "Added as Anna, with Left, half, Right, All."
+    assert "overlap" in checked(bench, ui)[0][2] and not ui.startButton.enabled
+    items = {ui.structuresList.item(row).text(): ui.structuresList.item(row) for row in range(ui.structuresList.count)}
+    items["All"].setCheckState(qt.Qt.Unchecked)
+    assert checked(bench, ui)[0][2] == "OK" and ui.startButton.enabled
+
+    (case,) = find_cases(tmp_path / "new")
+    structures = dataset_structures(tmp_path / "new", [case], tab._cases.labels)
+    saved = read_label_case(case, structures)[1]
+    assert {each.name for each in structures.values()} == {"Left, half", "Right"}
+    assert all(np.array_equal(saved.array == value, masks[each.name]) for value, each in structures.items())
+    bench.click(ui.noStructuresButton)
+    assert checked(bench, ui) == [] and "at least one" in ui.casesSummaryLabel.text
+
+
+def test_a_case_of_a_foreign_set_is_shown_as_training_reads_it(bench, open_tab, tmp_path):
+    import slicer
+
+    image, label = ball(0)
+    for part, array in (("imagesTr", np.stack([-image.array, image.array], axis=-1)), ("labelsTr", label.array)):
+        (tmp_path / "task" / part).mkdir(parents=True)
+        nibabel.save(nibabel.Nifti1Image(array, image.affine), tmp_path / "task" / part / "a.nii.gz")
+    (tmp_path / "task" / "dataset.json").write_text('{"labels": {"1": "right", "2": "left"}, "use_channel": 1}')
+    ui = open_tab("priornet").ui
+    ui.folderEdit.currentPath, ui.organEdit.text = str(tmp_path / "task"), "Halves"
+    ((_, labels, remark),) = checked(bench, ui)
+    assert labels == "right, left" and "'left' lies to the right" in remark
+    assert "look at them first" in ui.casesSummaryLabel.text and ui.startButton.enabled
+    ui.casesTable.setCurrentCell(0, 0)
+    bench.click(ui.showCaseButton)
+    assert np.array_equal(slicer.util.arrayFromVolume(slicer.util.getNode("a")).T, image.array)
+    segmentation = slicer.util.getNode("a label").GetSegmentation()
+    assert [segmentation.GetNthSegment(index).GetName() for index in (0, 1)] == ["right", "left"]
+
+
+@pytest.mark.parametrize(
+    ("text", "chosen"), [("2, 1", [1, 2]), ("Left kidney + 3 4", [3, 4, "Left kidney"]), ("A, b", ["A, b"])]
+)
+def test_an_organ_is_chosen_by_value_or_name(bench, open_tab, text, chosen):
+    tab = open_tab()
+    tab._cases._chooser.offer([1, 2], ["A, b"])
+    tab.ui.labelsCombo.setEditText(text)
+    assert tab._cases.labels == chosen
+
+
+def test_a_killed_job_is_resumed_and_its_template_stays_private(
+    bench, open_tab, store, announced, fake_trainer, tmp_path, monkeypatch
+):
+    job = jobs.start_job(store, jobs.JobSettings("cases", "Interrupted", "priornet", labels=["Left <half>", 2]))
+    beside = jobs.start_job(store, jobs.JobSettings("cases", "Interrupted", "surface"))
+    bench.wait_until(lambda: not job.running and not beside.running)
+    ui, other_slicer = open_tab("priornet").ui, open_tab("priornet").ui
+    bench.wait_until(lambda: ui.resumeButton.visible and len(announced) == 2)
+    assert "You can resume it" in ui.jobStatusLabel.text and announced == [None, None]
+    bench.click(ui.resumeButton)
+    bench.wait_until(lambda: "Finished" in ui.jobStatusLabel.text and "Finished" in other_slicer.jobStatusLabel.text)
+    bench.wait_until(lambda: announced[-1])
+    own = [entry for entry in store.entries() if not entry.bundled]
+    assert announced[-1] == "user/interrupted-2" and len(own) == 2 and all(entry.has_template_files for entry in own)
+    facts = read_model_info(store.resolve(announced[-1])).training
+    assert facts["resumed"] and facts["labels"] == ["Left <half>", 2]
+    assert [time for time, _ in job.history().dice] == sorted(time for time, _ in job.history().dice)
+    assert ui.jobStatusLabel.text.endswith("mean: Dice 0.80") and not ui.resumeButton.visible
+    scores = [[ui.scoresTable.item(row, column).text() for column in (0, 1)] for row in range(ui.scoresTable.rowCount)]
+    assert scores == [["Label 2", "Dice 0.70"], ["Left <half>", "Dice 0.90"]]
+    assert not list(job.folder.glob("model*")) and beside.resumable
+
+    bench.dialogs.answers += [tmp_path / "without", tmp_path / "with", True]
+    bench.click(ui.exportButton)
+    bench.click(ui.exportTemplateCheckBox)
+    bench.click(ui.exportButton)
+    assert [len(list((tmp_path / name).iterdir())) for name in ("without", "with")] == [1, 3]
+    assert not ui.exportTemplateCheckBox.checked
+    monkeypatch.setitem(REPLACED, ("QInputDialog", "getText"), lambda *_: "Halves")
+    bench.click(ui.renameButton)
+    assert ui.exportCombo.currentText == "Halves"
+    bench.click(ui.deleteButton)
+    assert not list(store.folder.glob("interrupted-2*")) and len(list(store.folder.glob("interrupted*"))) == 3
+
+    surface = open_tab().ui
+    bench.wait_until(lambda: surface.discardButton.visible and not beside.uncollected)
+    bench.click(surface.discardButton)
+    assert not surface.resumeButton.visible and not list(beside.folder.glob("model*"))
 
 
 def test_the_tab_is_built_before_the_first_run_install_and_wakes_after_it(bench, monkeypatch):

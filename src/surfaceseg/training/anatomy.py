@@ -59,7 +59,7 @@ def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure])
 
 
 def _reversed(offsets: np.ndarray, from_middle: bool) -> list[tuple[int, int, float]]:
-    """The case, axis and mm of each of (N, 3) offsets that points against a direction on which most others agree."""
+    """The case, axis and mm of each of (N, 3) offsets that mirrors one on which most others agree."""
     known = offsets[~np.isnan(offsets[:, 0])] * (1, 1, not from_middle)  # scans begin and end at any height
     if len(known) < _FEWEST_CASES:
         return []
@@ -68,6 +68,10 @@ def _reversed(offsets: np.ndarray, from_middle: bool) -> list[tuple[int, int, fl
     return [
         (case, axis, float(offsets[case, axis]))
         for axis in np.flatnonzero(np.abs(usual) >= clear).tolist()
-        if np.mean(known[:, axis] / usual[axis] > 0.5) >= _MAJORITY
-        for case in np.flatnonzero(offsets[:, axis] / usual[axis] < -0.5).tolist()
+        if np.mean(_about_one(known[:, axis] / usual[axis])) >= _MAJORITY
+        for case in np.flatnonzero(_about_one(-offsets[:, axis] / usual[axis])).tolist()
     ]
+
+
+def _about_one(ratios: np.ndarray) -> np.ndarray:
+    return (ratios > 0.6) & (ratios < 1.6)

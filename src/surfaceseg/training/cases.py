@@ -146,7 +146,7 @@ def _read_table(path: Path | None, keys: set[str]) -> dict[str, tuple[str, str]]
         if key.isdecimal() and key not in keys:  # spreadsheets drop leading zeros
             key = numbers.get(key.lstrip("0"), key)
         entry = (people.setdefault(name_key(row["person"]), row["person"]), name_key(row["split"]))
-        if key and table.setdefault(key, entry) != entry:
+        if table.setdefault(key, entry) != entry and key:
             raise SurfaceSegError(f"'{path}' lists case '{row['case']}' twice, with a different person or split.")
     unlisted, unknown = sorted(keys - table.keys()), sorted(table.keys() - keys)
     if unlisted and unknown:  # probably a misspelling, which would put one person on both sides of the split

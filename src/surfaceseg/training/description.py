@@ -55,7 +55,10 @@ def _by_value(path: Path, entries: Iterable[tuple[int, Structure]]) -> dict[int,
 
 
 def _structure(name: str, rgb: Iterable[float] = ()) -> Structure:
-    structure, color = known_structure(" ".join(name.split())), [min(max(x / 255, 0), 1) for x in rgb]
+    structure, color = (
+        known_structure(re.sub(r"[\s\x00-\x1f]+", " ", name).strip()),
+        [min(max(x / 255, 0), 1) for x in rgb],
+    )
     return replace(structure, color=(color[0], color[1], color[2])) if color else structure
 
 
@@ -87,7 +90,7 @@ def _read_json(path: Path) -> Description:
         raise SurfaceSegError(f"Line {error.lineno} of '{path}' is not valid JSON: {error.msg}.") from None
     except (AttributeError, ValueError, RecursionError):
         raise SurfaceSegError(f"'{path}' must pair names with numbers under 'labels' and 'channel_names'.") from None
-    ignored = next((value for value, name in labels.items() if name == "ignore"), None)
+    ignored = next((value for value, name in labels.items() if name.strip().casefold() == "ignore"), None)
     structures = _by_value(path, ((value, _structure(name)) for value, name in labels.items() if value != ignored))
     return Description(structures, channels, _chosen_channel(path, header.get("use_channel"), channels), ignored)
 
@@ -105,8 +108,8 @@ def _numbered(pairs: dict[str, Any]) -> Iterator[tuple[int, str]]:
 def _chosen_channel(path: Path, choice: object, channels: dict[int, str]) -> int | None:
     if choice is None:
         return None
-    text = str(choice).strip().casefold()
-    named = [number for number, name in channels.items() if name.casefold() == text]
+    text = str(choice).strip().casefold().removesuffix(".0")
+    named = [number for number, name in channels.items() if name.strip().casefold() == text]
     if len(named) == 1:
         return named[0]
     if text.isdecimal():

@@ -1,6 +1,5 @@
 """The Train tab's folder, label and table of cases."""
 
-import re
 import shutil
 import tempfile
 import time
@@ -15,8 +14,11 @@ from slicer.i18n import tr as _
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.child_process import Task
+from surfaceseg_slicer.training.case_display import show_case
+from surfaceseg_slicer.training.label_chooser import Choice, TickedLabels, TypedLabels
 
 CASES_PROCESS = "surfaceseg_slicer.training.cases_process"
+_MOST_SHOWN = 6  # labels in a row of the table
 _TYPING_SECONDS = 0.4  # a check waits this long for the next keystroke
 
 
@@ -36,24 +38,26 @@ def failure(task: Task) -> str:
 
 
 class CaseList:
-    """`obstacle` says why training cannot start on these cases, or is empty; `on_change` is called when it is set."""
+    """`obstacle` says why training cannot start on these cases, or is empty; `on_change` is called when it is set.
 
-    def __init__(self, ui: Any, on_change: Callable[[], None]) -> None:
-        self._ui, self._on_change = ui, on_change
+    With `apart`, the labels are several structures and not one organ.
+    """
+
+    def __init__(self, ui: Any, apart: bool, on_change: Callable[[], None]) -> None:
+        self._ui, self.apart, self._on_change = ui, apart, on_change
+        self._chooser = (TickedLabels if apart else TypedLabels)(ui, self.recheck)
         self._cases: list[dict[str, Any]] = []  # in the table's order
         self._due: float | None = None
         self._check: Task | None = None
         self._abandoned: list[Task] = []
-        self._shown_segmentation = ""  # node ID
+        self._checked_folder: Path | None = None
         self.obstacle = ""
 
         ui.folderEdit.filters = ctk.ctkPathLineEdit.Dirs
         ui.folderEdit.settingKey = "SurfaceSeg/TrainingFolder"
-        ui.labelsCombo.addItem(_("All labels"))
-        ui.casesTable.setColumnWidth(1, 55)
+        ui.casesTable.setColumnWidth(1, 80)
         ui.showCaseButton.enabled = False
         ui.folderEdit.connect("currentPathChanged(QString)", self.recheck)
-        ui.labelsCombo.connect("editTextChanged(QString)", self.recheck)
         ui.checkButton.connect("clicked()", self.recheck)
         ui.casesTable.connect("itemSelectionChanged()", self._update_show_button)
         ui.casesTable.connect("cellDoubleClicked(int,int)", self._show_case)
@@ -65,18 +69,15 @@ class CaseList:
         return Path(text).expanduser().absolute() if text else None
 
     @property
-    def labels(self) -> list[int] | None:
-        """The chosen label values, or None for all. Raises if the text is not a list of them."""
-        text = self._ui.labelsCombo.currentText.strip()
-        if text in ("", _("All labels")):
-            return None
-        words = re.findall(r"[^\s,;+]+", text)
-        if not words or not all(word.isdecimal() and int(word) for word in words):
-            raise SurfaceSegError(_("The label must be one or more whole numbers above 0, such as 1 2."))
-        return sorted(set(map(int, words)))
+    def labels(self) -> Choice:
+        """Raises if the choice is not a valid one."""
+        return self._chooser.chosen
 
     def recheck(self) -> None:
         self._abandon()
+        if self.folder != self._checked_folder:  # another folder has other labels
+            self._checked_folder = self.folder
+            self._chooser.offer([], [])
         if self.folder is None:
             self._due = None
             layout = _("The folder needs images/ and labels/, with each case under the same name in both.")
@@ -114,7 +115,7 @@ class CaseList:
 
     def _begin(self) -> None:
         try:
-            request = {"dataset": str(self.folder), "labels": self.labels}
+            request = {"dataset": str(self.folder), "labels": self.labels, "apart": self.apart}
             task = scratch_task()
             task.start(CASES_PROCESS, request)
             self._check = task
@@ -125,23 +126,16 @@ class CaseList:
         if reason := failure(check):
             self._show([], reason, _("To start, choose a folder of cases and a label, or add cases from the scene."))
             return
-        cases = sorted(check.read("outcome")["cases"], key=lambda case: not case["problems"])
-        self._offer_labels(sorted({value for case in cases for value in case["label_values"]}))
-        bad = sum(bool(case["problems"]) for case in cases)
+        outcome = check.read("outcome")
+        cases = sorted(outcome["cases"], key=lambda case: (not case["problems"], not case["doubt"]))
+        self._chooser.offer(outcome["values"], outcome["structures"])
+        bad, odd = (sum(bool(case[key]) for case in cases) for key in ("problems", "doubt"))
         summary = _("Cases: {count}. With a problem: {bad}.") if bad else _("Cases: {count}. No problems found.")
+        if odd:
+            summary += " " + _("Unlike the rest, so look at them first: {odd}.")
         obstacle = _("To start, fix the cases with a problem, or move them out of the folder.") if bad else ""
-        self._show(cases, summary.format(count=len(cases), bad=bad), obstacle)
-
-    def _offer_labels(self, values: list[int]) -> None:
-        combo = self._ui.labelsCombo
-        text, choices = combo.currentText, [_("All labels"), *map(str, values)]
-        if choices != [combo.itemText(index) for index in range(combo.count)]:
-            blocked = combo.blockSignals(True)
-            combo.clear()
-            combo.addItems(choices)
-            combo.currentIndex = combo.findText(text)
-            combo.setEditText(text)
-            combo.blockSignals(blocked)
+        count = sum("image" in case for case in cases)
+        self._show(cases, summary.format(count=count, bad=bad, odd=odd), obstacle)
 
     def _show(self, cases: list[dict[str, Any]], summary: str, obstacle: str) -> None:
         table = self._ui.casesTable
@@ -150,46 +144,34 @@ class CaseList:
         table.rowCount = len(cases)
         table.setColumnWidth(0, min(max([70, *(8 * len(case["name"]) + 10 for case in cases)]), 180))
         for row, case in enumerate(cases):
-            cells = (case["name"], " ".join(map(str, case["label_values"])), " ".join(case["problems"]) or _("OK"))
-            for column, text in enumerate(cells):
+            labels, remark = case["labels"], " ".join(case["problems"]) or case["doubt"]
+            separator = ", " if any(isinstance(label, str) for label in labels) else " "
+            labels = [_("{count} labels").format(count=len(labels))] if len(labels) > _MOST_SHOWN else labels
+            tint = qt.QColor(230, 60 if case["problems"] else 170, 60, 60)  # translucent, to suit either theme
+            for column, text in enumerate((case["name"], separator.join(map(str, labels)), remark or _("OK"))):
                 item = qt.QTableWidgetItem(text)
-                if case["problems"]:
-                    item.setBackground(qt.QBrush(qt.QColor(230, 60, 60, 60)))  # translucent, to suit either theme
+                if remark:
+                    item.setBackground(qt.QBrush(tint))
                 table.setItem(row, column, item)
-            if case["problems"]:
+            if remark:
                 table.resizeRowToContents(row)
         self._ui.casesSummaryLabel.text = summary
         self._update_show_button()
         self.obstacle = obstacle
         self._on_change()
 
-    def _selected_files(self) -> list[str] | None:
+    def _selected(self) -> dict[str, Any] | None:
+        """The chosen row, if it is a case with both its files."""
         row = self._ui.casesTable.currentRow()
-        return self._cases[row]["files"] if 0 <= row < len(self._cases) else None
+        return self._cases[row] if 0 <= row < len(self._cases) and "image" in self._cases[row] else None
 
     def _update_show_button(self) -> None:
-        self._ui.showCaseButton.enabled = bool(self._selected_files())
+        self._ui.showCaseButton.enabled = bool(self._selected())
 
     def _show_case(self) -> None:
-        files = self._selected_files()
-        if not files:
-            return
-        image, label = map(Path, files)
-        name = self._cases[self._ui.casesTable.currentRow()]["name"]
-        earlier = slicer.mrmlScene.GetNodeByID(self._shown_segmentation)
-        if earlier and earlier.GetAttribute("SurfaceSeg.TrainingCase"):  # IDs start over when a scene is closed
-            earlier.SetDisplayVisibility(False)
-        try:
-            if image.is_dir():
-                raise RuntimeError(_("its image is a folder, which the DICOM module can open"))
-            volume = slicer.util.loadVolume(str(image), {"name": name, "singleFile": True})
-            segmentation = slicer.util.loadSegmentation(str(label), {"name": f"{name} label"})
-        except RuntimeError as error:
-            self._ui.casesSummaryLabel.text = _("Cannot show {case}: {reason}").format(case=name, reason=error)
-            return
-        segmentation.SetAttribute("SurfaceSeg.TrainingCase", name)
-        segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), volume.GetID())
-        self._shown_segmentation = segmentation.GetID()
-        segments = segmentation.GetSegmentation().GetSegmentIDs()
-        if segments and (center := segmentation.GetSegmentCenterRAS(segments[0])):
-            slicer.modules.markups.logic().JumpSlicesToLocation(*center, False)
+        if case := self._selected():
+            try:
+                show_case(case)
+            except (RuntimeError, SurfaceSegError) as error:
+                text = _("Cannot show {case}: {reason}").format(case=case["name"], reason=error)
+                self._ui.casesSummaryLabel.text = text

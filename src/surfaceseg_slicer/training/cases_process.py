@@ -1,47 +1,62 @@
 """The process that checks a folder's cases or adds one. Both take too long for Slicer's own."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.structure import known_structure, structure_key
 from surfaceseg_slicer.child_process import Task, serve
 
 
-def hand_over(folder: Path, image: Volume, label: Volume) -> None:
-    """In Slicer: leave a new case's voxels for the process, uncompressed because that is quick."""
-    for role, volume in (("image", image), ("label", label)):
-        np.save(folder / f"{role}.npy", volume.array)
-        np.save(folder / f"{role}-affine.npy", volume.affine)
+def hand_over(folder: Path, volumes: Sequence[Volume]) -> None:
+    """In Slicer: leave a new case's image and labels for the process, uncompressed because that is quick."""
+    for number, volume in enumerate(volumes):
+        np.savez(folder / f"{number}.npz", array=volume.array, affine=volume.affine)
 
 
-def _add(task: Task, dataset: str, name: str) -> dict[str, Any]:
+def _add(task: Task, dataset: str, name: str, segments: list[dict[str, Any]]) -> dict[str, Any]:
+    """Without `segments` there is one label map, and otherwise a mask for each."""
+    volumes = []
+    try:
+        for number in range(1 + max(1, len(segments))):
+            with np.load(task.folder / f"{number}.npz") as arrays:
+                volumes.append(Volume(arrays["array"], arrays["affine"]))
+    finally:
+        for file in task.folder.glob("*.npz"):  # no stray copy of a patient's scan, even if Slicer has quit by now
+            file.unlink()
+    from surfaceseg.files.segments import Segment
     from surfaceseg.training.dataset import add_case
 
-    try:
-        image, label = (
-            Volume(np.load(task.folder / f"{role}.npy"), np.load(task.folder / f"{role}-affine.npy"))
-            for role in ("image", "label")
-        )
-    finally:
-        for file in task.folder.glob("*.npy"):  # no stray copy of a patient's scan, even if Slicer has quit by now
-            file.unlink()
-    return {"added": add_case(dataset, name, image, label).name}
+    image, *labels = volumes
+    named = [
+        Segment(each["value"], replace(known_structure(each["name"]), color=tuple(each["color"])), mask)
+        for each, mask in zip(segments, labels, strict=False)
+    ]
+    return {"added": add_case(dataset, name, image, named or labels[0]).name}
 
 
-def _check(task: Task, dataset: str, labels: list[int] | None) -> dict[str, Any]:
+def _check(task: Task, dataset: str, labels: list[int | str] | None, apart: bool) -> dict[str, Any]:
     task.exit_on_stop()
-    from surfaceseg.training.cases import pair_cases
-    from surfaceseg.training.dataset import check_cases, check_values_occur
+    from surfaceseg.training.dataset import check_cases
 
-    reports = check_cases(dataset, labels, one_piece=True)
-    paired = {case.name: case for case in pair_cases(Path(dataset))[0]}
-    if not any(report.problems for report in reports):
-        check_values_occur(list(paired.values()), labels or ())
-    files = {name: [str(case.image), str(case.label)] for name, case in paired.items()}
-    return {"cases": [{**asdict(report), "files": files.get(report.name)} for report in reports]}
+    reports = check_cases(dataset, labels, one_piece=not apart, apart=apart)
+    entries = sorted({entry for report in reports for entry in report.labels})
+    names = {structure_key(entry.name): entry.name for entry in entries if entry.name}
+    unnamed = {entry.value for entry in entries} - {entry.value for entry in entries if entry.name}
+    cases = []
+    for report in reports:
+        case: dict[str, Any] = {"name": report.name, "problems": report.problems, "doubt": report.doubt}
+        case["labels"] = [entry.name or entry.value for entry in report.labels]
+        if files := report.files:
+            listed = [(entry.value, entry.name) for entry in report.labels if entry.name and not entry.own]
+            case |= {"image": str(files.image), "label": str(files.label), "channel": files.channel, "listed": listed}
+        cases.append(case)
+    values = sorted({value for report in reports for value in report.label_values})
+    return {"cases": cases, "values": values, "structures": [*names.values(), *sorted(unnamed)]}
 
 
 def work(task: Task) -> dict[str, Any]:

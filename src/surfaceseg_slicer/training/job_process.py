@@ -19,9 +19,11 @@ class Reporter:
     """Writes a run's progress for the plot, thinned out with the losses averaged, and its milestones for the log."""
 
     def __init__(self, job: Job, minutes: float) -> None:
-        self._file = job.reports_file
+        self._file, self._minutes = job.reports_file, minutes
+        with self._file.open("a") as file:
+            print(file=file)  # a killed run may have left half a line
         self._interval = max(0.25, 60 * minutes / _MOST_POINTS)
-        self._started = self._written = time.monotonic()
+        self._written = time.monotonic()
         self._phases: set[str] = set()
         self._losses: list[float] = []
 
@@ -38,7 +40,7 @@ class Reporter:
             print(progress.phase)
         report = asdict(replace(progress, loss=fmean(self._losses) if self._losses else None))
         with self._file.open("a") as file:
-            print(json.dumps({**report, "minutes": (now - self._started) / 60}), file=file)
+            print(json.dumps({**report, "minutes": progress.fraction * self._minutes}), file=file)
         self._phases.add(progress.phase)
         self._written, self._losses = now, []
 

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from surfaceseg_slicer.child_process import Task
+from surfaceseg_slicer.child_process import Task, take_lock
 from surfaceseg_slicer.model_store import ModelStore
 
 RUNNER = "surfaceseg_slicer.training.job_process"
@@ -21,7 +21,7 @@ class JobSettings:
     name: str
     method: str = "surface"
     sequence: str = ""
-    labels: list[int] | None = None
+    labels: list[int | str] | None = None
     minutes: float = 5.0
     recipe: str = "default"
     device: str = "auto"
@@ -59,17 +59,43 @@ class Job(Task):
                     continue
                 for curve, key in ((self._history.loss, "loss"), (self._history.dice, "validation_dice")):
                     if report[key] is not None:
+                        while curve and curve[-1][0] > report["minutes"]:  # lost when the job was killed
+                            curve.pop()
                         curve.append((report["minutes"], report[key]))
         return self._history
 
+    @property
+    def uncollected(self) -> bool:
+        return self.model_file.exists() and not self.read("collected")
+
+    @property
+    def resumable(self) -> bool:
+        """Whether it ended before its time, and left a checkpoint."""
+        return any(self.folder.glob("*.checkpoint")) and not self.running and "scores" not in self.read("outcome")
+
+    def resume(self) -> None:
+        """Go on from the checkpoint, unless another Slicer has just done so."""
+        if self.resumable:
+            (self.folder / "collected.json").unlink(missing_ok=True)
+            self.start(RUNNER, self.read("request"))
+
     def collect(self, store: ModelStore) -> str | None:
-        """Once the job has ended, however it did, move its best model to the store. Returns the key, the first time."""
-        if self.running or not self.model_file.exists():
-            return None
-        key = store.import_model(self.model_file)
-        self.write("collected", {"key": key})
-        self.model_file.unlink(missing_ok=True)
-        return key
+        """Once the job has ended, however it did, put its best model in the store. Returns the key, the first time."""
+        with (self.folder / "collecting").open("ab") as lock:  # another Slicer may be watching the same job
+            if not take_lock(lock, wait=False) or self.running:
+                return None
+            key = None
+            if self.uncollected:  # a resumed run may keep its draft beside the earlier model
+                key = store.import_model(max(self.folder.glob("model.*safetensors"), key=lambda p: p.stat().st_mtime))
+                self.write("collected", {"key": key})
+            if not self.resumable:
+                self.discard()
+            return key
+
+    def discard(self) -> None:
+        """Delete what resuming would need. The template among it is a patient's scan."""
+        for path in self.folder.glob("model.*"):
+            path.unlink(missing_ok=True)
 
 
 def start_job(store: ModelStore, settings: JobSettings) -> Job:

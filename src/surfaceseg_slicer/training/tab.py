@@ -16,6 +16,7 @@ from surfaceseg_slicer.setup import missing_packages
 from surfaceseg_slicer.training.case_list import CaseList
 from surfaceseg_slicer.training.job_view import JobView
 from surfaceseg_slicer.training.jobs import Job, JobSettings, find_jobs, start_job
+from surfaceseg_slicer.training.model_files import ModelFiles
 from surfaceseg_slicer.training.scene_case import SceneCaseForm
 
 
@@ -33,9 +34,14 @@ class TrainTab:
         self._store, self._method, self._on_models_changed = store, method, on_models_changed
         self._recipes: dict[str, Any] = {}  # empty until the first-run install is done
         self._watched: list[Job] = []  # those that are running, or whose model is yet to be collected
-        self._cases = CaseList(ui, self._update_controls)
+        self._cases = CaseList(ui, method == "priornet", self._update_controls)
         self._scene_case = SceneCaseForm(ui, self._cases)
         self._job_view = JobView(ui)
+        self._models = ModelFiles(ui, store, method, on_models_changed)
+        if self._cases.apart:
+            ui.organCaption.text, ui.organEdit.placeholderText = _("Name:"), _("such as Brain structures")
+            ui.organEdit.toolTip = _("The name of the new model. Its segments are named as in the cases.")
+            ui.minutesSpinBox.value = 15
 
         gpu = (_("Apple GPU"), "mps") if sys.platform == "darwin" else (_("NVIDIA GPU"), "cuda")
         for label, device in ((_("Automatic"), "auto"), (_("CPU"), "cpu"), gpu):
@@ -45,9 +51,8 @@ class TrainTab:
         ui.crossValidationCheckBox.connect("toggled(bool)", ui.foldsSpinBox.setEnabled)
         ui.startButton.connect("clicked()", self._start)
         ui.stopButton.connect("clicked()", self._stop)
-        ui.importButton.connect("clicked()", self._import)
-        ui.exportButton.connect("clicked()", self._export)
-        ui.modelFilesLabel.text = _("Your models are kept in {folder}").format(folder=store.folder)
+        ui.resumeButton.connect("clicked()", self._resume)
+        ui.discardButton.connect("clicked()", self._discard)
         self._open()
         self._cases.recheck()  # the folder may be remembered from last time
 
@@ -68,10 +73,10 @@ class TrainTab:
         if ready:
             self._recipes = import_module(f"surfaceseg.{self._method}.settings").RECIPES
             self.ui.recipeCombo.addItems(list(self._recipes))
-            self._list_models()
+            self._models.refresh()
             jobs = find_jobs(self._store, self._method)
-            self._watched = [job for job in jobs if job.running or job.model_file.exists()]
-            self._job_view.show(next(reversed(self._watched or jobs), None))
+            self._watched = [job for job in jobs if job.running or job.uncollected]
+            self._job_view.show(next(reversed(self._watched or [job for job in jobs if job.resumable] or jobs), None))
             self.ui.casesSection.collapsed = bool(self._watched)
             self._update_controls()
 
@@ -82,6 +87,8 @@ class TrainTab:
             return
         self._cases.poll()
         self._scene_case.poll()
+        if (shown := self._job_view.job) and not self._watched and shown.running:  # another Slicer has resumed it
+            self._watch(shown)
         for job in [job for job in self._watched if not job.running]:
             self._watched.remove(job)
             self._collect(job)
@@ -95,13 +102,14 @@ class TrainTab:
         except SurfaceSegError as error:  # the model stays in the job's folder, and the next start tries again
             slicer.util.errorDisplay(str(error))
             return
-        if key:
-            self._list_models(key)
+        if key := key or job.read("collected").get("key"):  # another Slicer may have been quicker
+            self._models.refresh(key)
             self._on_models_changed(key if "scores" in job.read("outcome") else None)
 
     def _update_controls(self) -> None:
         ui = self.ui
-        hint = self._cases.obstacle or ("" if ui.organEdit.text.strip() else _("To start, name the organ."))
+        unnamed = _("To start, name the model.") if self._cases.apart else _("To start, name the organ.")
+        hint = self._cases.obstacle or ("" if ui.organEdit.text.strip() else unnamed)
         ui.startButton.enabled = not hint and not self._watched
         ui.stopButton.enabled = any(not job.stop_requested for job in self._watched)
         ui.startHintLabel.text = hint
@@ -129,8 +137,25 @@ class TrainTab:
             slicer.util.errorDisplay(str(error))
             return
         self._cases.remember_folder()
+        self._watch(job)
+
+    def _resume(self) -> None:
+        if (job := self._job_view.job) and not self._watched:
+            try:
+                job.resume()
+            except SurfaceSegError as error:
+                slicer.util.errorDisplay(str(error))
+                return
+            self._watch(job)
+
+    def _discard(self) -> None:
+        if (job := self._job_view.job) and job.resumable and not job.uncollected:
+            job.discard()
+            self._job_view.show(job)
+
+    def _watch(self, job: Job) -> None:
         self._watched.append(job)
-        ui.casesSection.collapsed = True  # so that the progress is in view on a laptop's screen
+        self.ui.casesSection.collapsed = True  # so that the progress is in view on a laptop's screen
         self._job_view.show(job)
         self._update_controls()
 
@@ -138,38 +163,3 @@ class TrainTab:
         for job in self._watched:
             job.request_stop()
         self._update_controls()
-
-    def _list_models(self, selected: str | None = None) -> None:
-        combo = self.ui.exportCombo
-        combo.clear()
-        for entry in self._store.entries(self._method):
-            combo.addItem(entry.label, entry.key)
-            if entry.key == selected:
-                combo.currentIndex = combo.count - 1
-        self.ui.exportButton.enabled = combo.count > 0
-
-    def _import(self) -> None:
-        file = qt.QFileDialog.getOpenFileName(self.widget, _("Import a model"), "", _("Models") + " (*.safetensors)")
-        if not file:
-            return
-        try:
-            key = self._store.import_model(file)
-        except SurfaceSegError as error:
-            self.ui.modelFilesLabel.text = str(error)
-            return
-        self._list_models(key)
-        if self.ui.exportCombo.currentData == key:
-            self.ui.modelFilesLabel.text = _("Imported: {model}.").format(model=self.ui.exportCombo.currentText)
-            self._on_models_changed(key)
-        else:
-            self.ui.modelFilesLabel.text = _("Imported. This model is for another module, which will list it.")
-
-    def _export(self) -> None:
-        folder = qt.QFileDialog.getExistingDirectory(self.widget, _("Export the model to a folder"))
-        if not folder:
-            return
-        try:
-            file = self._store.export_model(self.ui.exportCombo.currentData, folder)
-            self.ui.modelFilesLabel.text = _("Saved as {file}").format(file=file)
-        except SurfaceSegError as error:
-            self.ui.modelFilesLabel.text = str(error)
