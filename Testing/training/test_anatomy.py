@@ -22,10 +22,11 @@ def body(seed):
 def test_places_are_centroids_on_any_grid():
     labels = np.zeros((160, 140, 120), np.uint8)
     labels[20:60, 40:80, 10:30], labels[100:130, 100:130, 60:90] = 4, 9
+    labels[1, 1, 1] = 7
     volume = Volume(labels, random_affine(2))
     places = label_places(volume)
-    assert list(places) == [0, 4, 9]
-    expected = [(79.5, 69.5, 59.5), (39.5, 59.5, 19.5), (114.5, 114.5, 74.5)]
+    assert list(places) == [0, 4, 7, 9]
+    expected = [(79.5, 69.5, 59.5), (39.5, 59.5, 19.5), (1, 1, 1), (114.5, 114.5, 74.5)]
     assert volume.to_index(np.array(list(places.values()))) == pytest.approx(np.array(expected), abs=2)
 
 
@@ -38,6 +39,13 @@ def test_a_mirrored_and_a_swapped_case_are_named(tmp_path, labels, apart):
     reports = check_cases(tmp_path, labels, apart=apart)
     assert [report.name for report in reports if report.doubt] == ["c2", "c5"]
     assert "but in the other cases to the" in reports[2].doubt and not any(report.problems for report in reports)
+
+
+def test_a_case_that_lacks_a_usual_label_is_named():
+    places = {name: label_places(body(seed)) for seed, name in enumerate("abcd")}
+    del places["b"][2], places["c"][3], places["d"][3]
+    doubts = odd_cases(places, {value: Structure(name) for value, name in enumerate(["Spleen", "Liver", "Cyst"], 1)})
+    assert list(doubts) == ["b"] and "has no 'Liver', unlike most" in doubts["b"]
 
 
 def test_names_tell_the_sides_of_a_single_case():

@@ -162,8 +162,11 @@ def test_overlapping_segments_are_never_flattened(tmp_path):
     ("file", "text"),
     [
         ("structures.csv", "source_value,value,name\n45,1,Left thalamus\n46,1,left thalamus\n9,2,Rest\n3,9,Absent\n"),
-        ("Labels.CSV", "\ufeffMy labels\r\n\r\nName;Label\r\nbackground;0\r\n Left thalamus ;1,0\r\n;\r\nRest;2\r\n"),
-        ("labels.csv", "LabelValue,Name,Color_R,Color_G,Color_B,Color_A\n1,Left thalamus,9,9,9,255\n2,Rest,,,,\n"),
+        (
+            "Structures.CSV",
+            "\ufeffMy labels\r\n\r\nName;Label\r\nbackground;0\r\n Left thalamus ;1,0\r\n;\r\nRest;2\r\n",
+        ),
+        ("structures.csv", "LabelValue,Name,Color_R,Color_G,Color_B,Color_A\n1,Left thalamus,9,9,9,255\n2,Rest,,,,\n"),
         ("mine.ctbl", "# Color table file\n0 Background 0 0 0 0\n1 Left_thalamus 9 9 9 255\n\n2 Rest 0 255 0 255\n"),
     ],
 )

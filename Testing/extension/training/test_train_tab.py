@@ -399,7 +399,7 @@ def test_a_case_of_a_foreign_set_is_shown_as_training_reads_it(bench, open_tab, 
     ui.folderEdit.currentPath, ui.organEdit.text = str(tmp_path / "task"), "Halves"
     ((_, labels, remark),) = checked(bench, ui)
     assert labels == "right, left" and "'left' lies to the right" in remark
-    assert "look at them first" in ui.casesSummaryLabel.text and ui.startButton.enabled
+    assert "worth a look" in ui.casesSummaryLabel.text and ui.startButton.enabled
     ui.casesTable.setCurrentCell(0, 0)
     bench.click(ui.showCaseButton)
     assert np.array_equal(slicer.util.arrayFromVolume(slicer.util.getNode("a")).T, image.array)

@@ -1,9 +1,11 @@
-"""Finding cases whose labels lie the other way round than in the rest: swapped labels, or a mirrored scan."""
+"""Finding cases that disagree with the rest: swapped labels, a mirrored scan, or a forgotten structure."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
+from surfaceseg.files.conventions import listing
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.structure import Structure, side_of
 
@@ -17,14 +19,22 @@ _DIRECTIONS = (("to the left of", "to the right of"), ("behind", "in front of"),
 
 
 def label_places(labels: Volume) -> Places:
-    """From a sample of the voxels of a label map or mask that covers its scan. A speck of a label may be missed."""
+    """From a sample of the voxels of a label map or mask that covers its scan. A speck gets one of its voxels."""
     step = max(1, round((labels.array.size / _SAMPLE) ** (1 / 3)))
     steps = np.maximum(1, np.rint(step * np.prod(labels.spacing) ** (1 / 3) / labels.spacing)).astype(int)
     sample = labels.array[:: steps[0], :: steps[1], :: steps[2]]
     voxels = np.nonzero(sample)
     values, which, counts = np.unique(sample[voxels], return_inverse=True, return_counts=True)
     centroids = labels.to_world(np.column_stack([np.bincount(which, axis) / counts for axis in voxels]) * steps)
-    return {0: labels.bounds.center} | dict(zip(values.tolist(), centroids, strict=True))
+    return _first_voxels(labels) | {0: labels.bounds.center} | dict(zip(values.tolist(), centroids, strict=True))
+
+
+def _first_voxels(labels: Volume) -> Places:
+    voxels = labels.array.ravel(order="F")
+    starts = np.flatnonzero(np.r_[True, voxels[1:] != voxels[:-1]])
+    values, first = np.unique(voxels[starts], return_index=True)
+    indices = np.column_stack(np.unravel_index(starts[first], labels.array.shape, order="F"))
+    return dict(zip(values.tolist(), labels.to_world(indices), strict=True))
 
 
 def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure]) -> dict[str, str]:
@@ -52,7 +62,13 @@ def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure])
         if side == "left" and (right := sides.get(("right", organ))):
             for case in np.flatnonzero(table[:, left, 0] - table[:, right, 0] > _CLEAR_MM).tolist():
                 findings[case] = np.inf, f"{words[left]} lies to the right of {words[right]}"
+    absent = np.isnan(table[..., 0])
+    lacking = absent & (absent.mean(axis=0) <= 1 - _MAJORITY)
     return {
+        name: f"Case '{name}' has no {listing(compress(words, row))}, unlike most: is it unlabelled, or named otherwise?"
+        for name, row in zip(cases, lacking, strict=True)
+        if row.any()
+    } | {
         cases[case]: f"In case '{cases[case]}', {finding}: are its labels swapped, or is its scan mirrored?"
         for case, (_, finding) in sorted(findings.items())
     }

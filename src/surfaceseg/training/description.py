@@ -13,7 +13,6 @@ from surfaceseg.structure import Structure, known_structure, structure_key
 
 CHANNEL_ADVICE = 'choose one with an entry such as "use_channel": 0 in dataset.json'
 
-_TABLES = ("structures.csv", "labels.csv")
 _HEADINGS = dict.fromkeys(("label value", "index", "id"), "value") | dict.fromkeys(("structure", "label name"), "name")
 _RGB = ("color_r", "color_g", "color_b")  # as in the colour tables that Slicer saves as .csv
 _COLOR_LINE = re.compile(r"\s*(\d{1,9})\s+(\S+)\s+(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})\b")
@@ -34,9 +33,8 @@ class Description:
 def read_description(files: Mapping[str, Path]) -> Description:
     """From the set's files by lower-case name: dataset.json, and a table of names or a colour table, which wins."""
     found = _read_json(files["dataset.json"]) if "dataset.json" in files else Description()
-    tables = [files[name] for name in _TABLES if name in files] or [
-        path for name, path in files.items() if name.endswith(".ctbl")
-    ]
+    tables = [path for name, path in files.items() if name.endswith(".ctbl")]
+    tables = [files["structures.csv"]] if "structures.csv" in files else tables
     if len(tables) > 1:
         raise SurfaceSegError(f"Both '{tables[0]}' and '{tables[1].name}' name the labels; keep only one.")
     for path in tables:

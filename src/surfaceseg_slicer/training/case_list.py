@@ -132,7 +132,7 @@ class CaseList:
         bad, odd = (sum(bool(case[key]) for case in cases) for key in ("problems", "doubt"))
         summary = _("Cases: {count}. With a problem: {bad}.") if bad else _("Cases: {count}. No problems found.")
         if odd:
-            summary += " " + _("Unlike the rest, so look at them first: {odd}.")
+            summary += " " + _("Unlike the rest, and worth a look: {odd}.")
         obstacle = _("To start, fix the cases with a problem, or move them out of the folder.") if bad else ""
         count = sum("image" in case for case in cases)
         self._show(cases, summary.format(count=count, bad=bad, odd=odd), obstacle)
