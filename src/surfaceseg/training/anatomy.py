@@ -65,7 +65,7 @@ def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure])
     absent = np.isnan(table[..., 0])
     lacking = absent & (absent.mean(axis=0) <= 1 - _MAJORITY)
     return {
-        name: f"Case '{name}' has no {listing(compress(words, row))}, unlike most: is it unlabelled, or named otherwise?"
+        name: f"Case '{name}' has no {listing(compress(words, row))}, unlike most: is it unlabelled, or misnamed?"
         for name, row in zip(cases, lacking, strict=True)
         if row.any()
     } | {
