@@ -14,14 +14,22 @@ from vtkmodules.vtkCommonCore import reference
 
 from surfaceseg import SurfaceSegError, Volume, read_volume
 from surfaceseg.files import outputs
-from surfaceseg.files.outputs import OUTPUT_SUFFIXES, check_output, save_surface
+from surfaceseg.files.outputs import DICOM_SUFFIXES, OUTPUT_SUFFIXES, Segment, check_output, save_segments
 from surfaceseg.files.picture import GAP, PANEL, TITLE, draw_slices
+from surfaceseg.geometry.rasterize import rasterize
+from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure, known_structure, terminology_entry
 
 IMAGE = Volume(np.random.default_rng(0).normal(size=(50, 44, 40)), random_affine(3))
 CENTER, RADII = IMAGE.to_world(np.array([20, 25, 17])), np.array([11, 7, 9])
 MESH = ellipsoid_mesh(CENTER, RADII)
 KIDNEY = known_structure("Left kidney")
+
+
+def save_surface(paths, mesh, image, structure, uncertainty_mm=None, note=""):
+    save_segments(
+        paths, image, [Segment(1, structure, rasterize(mesh, image), mesh, uncertainty_mm, note)], Provenance()
+    )
 
 
 def saved(path, structure=KIDNEY):
@@ -103,8 +111,9 @@ def test_a_name_stays_text_in_the_header(tmp_path):
 
 
 def test_every_format_in_upper_case_under_an_unusual_name(tmp_path):
-    plain = [tmp_path / f"a{suffix}" for suffix in OUTPUT_SUFFIXES]
-    unusual = [tmp_path / "new földer" / f"前 (1){suffix.upper()}" for suffix in OUTPUT_SUFFIXES]
+    suffixes = [suffix for suffix in OUTPUT_SUFFIXES if suffix not in DICOM_SUFFIXES]
+    plain = [tmp_path / f"a{suffix}" for suffix in suffixes]
+    unusual = [tmp_path / "new földer" / f"前 (1){suffix.upper()}" for suffix in suffixes]
     save_surface(plain + unusual, MESH, IMAGE, KIDNEY)
     assert set(unusual[0].parent.iterdir()) == set(unusual)
     for a, b in zip(plain, unusual, strict=True):
@@ -126,9 +135,23 @@ def test_a_full_disk_leaves_every_earlier_file(tmp_path, monkeypatch):
     for path in paths:
         path.write_text("earlier")
     monkeypatch.setattr(outputs, "write_nrrd", no_space)
-    with pytest.raises(SurfaceSegError, match="No space left"):
+    with pytest.raises(SurfaceSegError, match=r"the disk is full \(No space left"):
         save_surface(paths, MESH, IMAGE, KIDNEY)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"] * 2
+
+
+@pytest.mark.parametrize("suffix", [suffix for suffix in OUTPUT_SUFFIXES if suffix not in DICOM_SUFFIXES])
+def test_no_writer_misses_that_the_system_cut_its_file_short(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    (path := tmp_path / f"a{suffix}").write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40, limits[1]))
+    try:
+        with pytest.raises(SurfaceSegError, match="File too large"):
+            saved(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +182,8 @@ def test_the_picture_is_radiological_and_in_true_proportions(order):
     grid = Volume(np.zeros((81, 161, 41)), affine)
     ramp = voxel_centers(grid) @ (1, 1, 1)  # brighter to the patient's right, front and top
     image = Volume(ramp.transpose(order), affine[:, [*order, 3]])
-    picture = draw_slices(box_mesh((-15, -10, -5), (15, 10, 5)), image, Structure("Box", (1, 0, 0)))
+    box = box_mesh((-15, -10, -5), (15, 10, 5))
+    picture = draw_slices([Segment(1, Structure("Box", (1, 0, 0)), rasterize(box, image), box)], image)
     for panel, size_mm in zip(panels(picture), [(20, 30), (10, 30), (10, 20)], strict=True):
         assert panel[200, 60, 1] > panel[200, 420, 1] + 50
         assert panel[60, 200, 1] > panel[420, 200, 1] + 50

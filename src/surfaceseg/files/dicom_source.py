@@ -118,7 +118,8 @@ def item(**tags: Any) -> Dataset:
     data = Dataset()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a series' names and UIDs are repeated as they are, even if they break a rule
-        data.update(tags)
+        for name, value in tags.items():
+            setattr(data, name, value)
     return data
 
 

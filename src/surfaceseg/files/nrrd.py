@@ -52,7 +52,7 @@ def _write_layers(path: Path, layers: Sequence[Volume], fields: dict[str, str]) 
 def write_segmentation(path: Path, image: Volume, segments: Sequence[Segment], fields: dict[str, str]) -> None:
     """Write a .seg.nrrd on the image's grid. Segments that overlap go into further layers."""
     layers, layer_of = label_layers(image, segments)
-    header = {}
+    header: dict[str, str] = {}
     for index, (segment, layer) in enumerate(zip(segments, layer_of, strict=True)):
         about = {
             "ID": f"Segment_{index + 1}",

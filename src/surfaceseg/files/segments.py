@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.labels import grid_offset, window
 from surfaceseg.geometry.mesh import Mesh
 from surfaceseg.geometry.volume import Volume
@@ -13,7 +14,7 @@ from surfaceseg.structure import Structure
 
 @dataclass(eq=False)
 class Segment:
-    value: int  # in a label map; from 1
+    value: int  # in a label map; not 0
     structure: Structure
     mask: Volume  # 0/1, a crop of the image's grid; may be empty
     mesh: Mesh | None = None  # without one, a smooth surface is made from the mask
@@ -46,8 +47,14 @@ class Segment:
 
 def label_layers(image: Volume, segments: Sequence[Segment]) -> tuple[list[Volume], list[int]]:
     """Label maps on the image's grid, and which of them each segment is in: the first that has room for it."""
-    largest = max(segment.value for segment in segments)
-    dtype = np.uint8 if largest < 2**8 else np.int16 if largest < 2**15 else np.int32
+    for segment in segments:
+        if not 0 < abs(segment.value) < 2**31:
+            raise SurfaceSegError(f"The segment {segment.structure.name!r} cannot have the value {segment.value}.")
+    dtype = next(
+        kind
+        for kind in (np.uint8, np.int16, np.int32)
+        if all(np.iinfo(kind).min <= segment.value <= np.iinfo(kind).max for segment in segments)
+    )
     layers: list[np.ndarray] = []
     layer_of, used = [], set()
     for segment in segments:

@@ -1,7 +1,7 @@
 """From the voxels of a region to a fine, smooth triangle mesh of its boundary."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.labels import window
@@ -52,7 +52,7 @@ def resample_region(field: Volume, level: float) -> Volume:
     strides = np.maximum(grid.spacing / field.spacing / 1.5, 1).astype(int)  # skip what the grid cannot hold
     array, spacing = field.array[:: strides[0], :: strides[1], :: strides[2]], field.spacing * strides
     if array.dtype.kind != "f" or (array == array.round()).all():
-        signed = _signed_mask(np.pad(array > level, 1), spacing)
+        signed = signed_mask(np.pad(array > level, 1), spacing)
     else:
         signed = _signed_values(array, level)
     signed = ndimage.gaussian_filter(signed, 0.35 * grid.spacing / spacing, mode="nearest", truncate=2.5)
@@ -87,7 +87,7 @@ def _signed_values(array: np.ndarray, level: float) -> np.ndarray:
     return padded
 
 
-def _signed_mask(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def signed_mask(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Values from -1 to 1 for a mask with an empty rim.
 
     Thick slices get the distance to their outline, so that one outline blends into the next and leaves no terrace.
@@ -134,21 +134,25 @@ def contour(grid: Volume) -> tuple[np.ndarray, np.ndarray]:
 
 
 def smooth(points: np.ndarray, triangles: np.ndarray, step: float, voxel_mm: float) -> np.ndarray:
-    """The (V, 3) points of a contour without the ripples that grid and voxels leave. It does not shrink.
-
-    A windowed-sinc filter (Taubin, Zhang and Golub, 1996): a Chebyshev series in the mean of neighbours.
-    """
+    """The (V, 3) points of a contour without the ripples that grid and voxels leave. It does not shrink."""
     area = len(triangles) * step**2 / 3  # marching cubes makes about three triangles for each square of the grid
     radius = 3 * cone_volumes(points - points.mean(axis=0), triangles).sum() / area  # a tiny region is no ripple
     ripple = max(_RIPPLE_CELLS * step, min(_RIPPLE_VOXELS * voxel_mm, 2 * radius))
-    cutoff = 3.8 * step / ripple  # the angle whose cosine is what the mean of neighbours leaves of such a ripple
+    return low_pass(points, neighbour_mean(triangles), ripple / step)
+
+
+def low_pass(points: np.ndarray, mean: sparse.csr_matrix, ripple: float) -> np.ndarray:
+    """(V, 3) points without ripples of fewer grid steps, given the contour's `neighbour_mean`.
+
+    A windowed-sinc filter (Taubin, Zhang and Golub, 1996): a Chebyshev series in the mean of neighbours.
+    """
+    cutoff = 3.8 / ripple  # the angle whose cosine is what the mean of neighbours leaves of such a ripple
     orders = np.arange(int(9 / cutoff))
     weights = np.sinc(orders * cutoff / np.pi) * (0.54 + 0.46 * np.cos(orders * np.pi / len(orders)))
     weights[0] /= 2
-    mean = neighbour_mean(triangles)
     earlier, term = mean @ points, points
     total = np.zeros_like(points)
-    for weight in weights / weights.sum():
+    for weight in (weights / weights.sum()).tolist():
         total += weight * term
         earlier, term = term, 2 * (mean @ term) - earlier
     return total

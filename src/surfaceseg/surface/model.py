@@ -14,7 +14,7 @@ from surfaceseg.geometry.numbering import renumber
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.networks import restored
+from surfaceseg.networks import name_of, on_cpu_if_full, restored
 from surfaceseg.provenance import Provenance, prompt_in_words
 from surfaceseg.surface.confidence import Calibration, raw_uncertainty, warnings_for
 from surfaceseg.surface.evidence import Evidence, Fit
@@ -25,19 +25,19 @@ from surfaceseg.surface.search import Search
 from surfaceseg.surface.settings import Settings, first_box, needed_voxels
 
 
-def read_network(path: Path, info: ModelInfo) -> SurfaceNet:
-    def build() -> SurfaceNet:
-        Calibration(**info.calibration)
-        return SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
-
-    return restored(build, read_tensors(path), path)
-
-
 @dataclass(frozen=True)
 class SurfaceModel:
     info: ModelInfo
     network: SurfaceNet  # in evaluation mode
     device_note: str = ""  # why no GPU is in use
+
+    @classmethod
+    def read(cls, path: Path, info: ModelInfo, device: torch.device, device_note: str) -> "SurfaceModel":
+        def build() -> SurfaceNet:
+            Calibration(**info.calibration)
+            return SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
+
+        return cls(info, restored(build, read_tensors(path), path).to(device), device_note)
 
     @property
     def device(self) -> torch.device:
@@ -45,8 +45,9 @@ class SurfaceModel:
 
     @property
     def device_name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
+        return name_of(self.device)
 
+    @on_cpu_if_full
     @torch.inference_mode()
     def segment(self, volume: Volume, prompt: Prompt | QuadMesh) -> SurfaceResult:
         """The organ at a point near its centre, in a box that touches it on all sides, or near a rough mesh.
@@ -66,6 +67,7 @@ class SurfaceModel:
         evidence = search.weigh(first)
         return self._result(volume, prompt, start, search.follow(first, evidence), evidence)
 
+    @on_cpu_if_full
     @torch.inference_mode()
     def refit(self, volume: Volume, mesh: QuadMesh) -> SurfaceResult:
         """A result that keeps the shape of a mesh, such as that of a segment edited by hand, so that it takes pins."""
