@@ -6,10 +6,10 @@ project(SurfaceSeg)
 # The ExtensionsIndex reads them with a regular expression, so each must stay one quoted literal.
 set(EXTENSION_HOMEPAGE "https://example.org/SlicerSurfaceSeg")
 set(EXTENSION_ICONURL "https://example.org/SlicerSurfaceSeg/raw/main/SurfaceSeg.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerSurfaceSeg/raw/main/Resources/Screenshots/views.png https://example.org/SlicerSurfaceSeg/raw/main/Resources/Screenshots/panel.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerSurfaceSeg/raw/main/Resources/Screenshots/views.png https://example.org/SlicerSurfaceSeg/raw/main/Resources/Screenshots/panel.png https://example.org/SlicerSurfaceSeg/raw/main/Resources/Screenshots/priornet-views.png")
 
 set(EXTENSION_CONTRIBUTORS "The SurfaceSeg contributors")
-set(EXTENSION_DESCRIPTION "Click an organ or draw a box around it, and get a closed surface mesh and a segment at once. Comes with a model for prostate MRI, and trains new ones on your own cases. For research use.")
+set(EXTENSION_DESCRIPTION "Click an organ or draw a box around it, and get a closed surface mesh and a segment at once; or label every structure of a scan from one labelled template. Comes with models for prostate and hippocampus MRI, and trains new ones on your own cases. For research use.")
 set(EXTENSION_DEPENDS "PyTorch")
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 set(EXTENSION_README_FILE "${CMAKE_CURRENT_SOURCE_DIR}/README.md")
@@ -30,6 +30,7 @@ endfunction()
 
 add_subdirectory(src)
 add_subdirectory(SurfaceSegCRF)
+add_subdirectory(PriorNetSeg)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

@@ -1,4 +1,4 @@
-"""Draw the icons: an organ-like quad mesh with the click that made it. Run with no arguments."""
+"""Draw the icons: an organ-like quad mesh with the click that made it, and an organ in zones. Run with no arguments."""
 
 from itertools import product
 from pathlib import Path
@@ -43,6 +43,24 @@ def draw(cells: int, tile: bool) -> Image.Image:
     return image.resize((128, 128), Image.Resampling.LANCZOS)
 
 
+def draw_zones() -> Image.Image:
+    """A labelled organ in front of its template."""
+    image = Image.new("RGBA", (CANVAS, CANVAS))
+    pen, angles = ImageDraw.Draw(image), np.linspace(0, 2 * np.pi, 200)
+    chestnut = np.c_[np.cos(angles) * (1.04 + 0.16 * np.sin(angles)), 0.92 * np.sin(angles)]
+    shapes = (  # centre, radius and colour, from the back to the front
+        ((0.36, 0.33), 0.30, (190, 205, 225)),
+        ((0.59, 0.62), 0.355, (80, 190, 170)),
+        ((0.59, 0.53), 0.225, tuple(CORAL.tolist())),
+    )
+    for centre, radius, colour in shapes:
+        outline = [tuple(point) for point in (CANVAS * (centre + radius * chestnut)).tolist()]
+        pen.polygon(outline, colour)
+        pen.line([*outline, *outline[:2]], NAVY, 36, "curve")
+    return image.resize((128, 128), Image.Resampling.LANCZOS)
+
+
 if __name__ == "__main__":
     draw(cells=4, tile=True).save(ROOT / "SurfaceSeg.png")
     draw(cells=2, tile=False).save(ROOT / "SurfaceSegCRF/Resources/Icons/SurfaceSegCRF.png")  # shown at toolbar size
+    draw_zones().save(ROOT / "PriorNetSeg/Resources/Icons/PriorNetSeg.png")

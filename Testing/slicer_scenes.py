@@ -1,10 +1,15 @@
 """Scenes whose answers are known on paper, and ways to read results back. Use them inside the `bench` fixture."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from surfaceseg import Volume
 
+REPOSITORY = Path(__file__).parents[1]
 LEFT, RIGHT, RADIUS = np.array([-8.0, 13, 25]), np.array([26.0, 9, 22]), 12.0
 BALL_ML = 4 / 3 * np.pi * RADIUS**3 / 1000
 
@@ -57,6 +62,33 @@ def put_under(node, matrix):
     return parent
 
 
+def uneven_slices(jump):
+    """A volume with a gap after slice 15, under the kind of grid transform that the DICOM import then adds."""
+    import slicer
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+    def warp(points):
+        return points + np.array([0, 0, jump]) * (points[..., 2:] > 25)
+
+    volume, grid, directions = add_balls(warp=warp), vtkImageData(), vtkMatrix4x4()
+    grid.SetOrigin(volume.GetOrigin())
+    grid.SetDimensions(2, 2, 30)
+    grid.SetSpacing(90, 70, 2)
+    grid.AllocateScalars(11, 3)
+    volume.GetIJKToRASDirectionMatrix(directions)
+    displacement = slicer.vtkOrientedGridTransform()
+    displacement.SetGridDirectionMatrix(directions)
+    displacement.SetDisplacementGridData(grid)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    parent.SetAndObserveTransformToParent(displacement)
+    shifts = slicer.util.arrayFromGridTransform(parent)
+    shifts[:] = 0
+    shifts[16:, ..., 2] = jump
+    volume.SetAndObserveTransformNodeID(parent.GetID())
+    return volume, balls([LEFT], warp=warp).array > 500
+
+
 def points_of(model):
     import slicer
 
@@ -79,6 +111,12 @@ def paint(segmentation, segment_id, volume, voxels):
 
     array = np.ascontiguousarray(voxels.T, np.uint8)
     slicer.util.updateSegmentBinaryLabelmapFromArray(array, segmentation, segment_id, volume)
+
+
+def run_console(tmp_path, source):
+    (tmp_path / "script.py").write_text(source, encoding="utf-8")
+    command = [sys.executable, str(REPOSITORY / "Testing" / "slicer_console.py"), "script.py"]
+    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=300)
 
 
 def dice(first, second):

@@ -1,4 +1,4 @@
-"""Make the pictures in Resources/Screenshots, by working the module with the mouse outside the application.
+"""Make the pictures in Resources/Screenshots, by working the modules with the mouse outside the application.
 
 Usage: SURFACESEG_DATA=FOLDER python tools/make_screenshots.py
 """
@@ -23,6 +23,7 @@ sys.path.insert(0, str(REPOSITORY / "Testing"))
 from slicer_bench.application import running  # noqa: E402
 from slicer_bench.views import open_views  # noqa: E402
 
+OUTPUT = REPOSITORY / "Resources" / "Screenshots"
 CASE = "prostate_04.nii.gz"
 CREDIT = (
     "Rendered outside the Slicer application.  "
@@ -38,8 +39,8 @@ VIEWS = {
 }
 
 
-def frame_organ(views: dict[str, Any], surface: Any, volume: Any, center: np.ndarray) -> None:
-    """Zoom and set the contrast as a reader would, and turn the 3D view so that it shows the quads."""
+def frame_organ(views: dict[str, Any], volume: Any, center: np.ndarray) -> None:
+    """Zoom and set the contrast as a reader would, and turn the 3D view a little."""
     for name in ("Red", "Green", "Yellow"):
         views[name].node.JumpSliceByCentering(*center)
         views[name].node.SetFieldOfView(FIELD_MM * WIDTH / HEIGHT, FIELD_MM, 1)
@@ -52,8 +53,6 @@ def frame_organ(views: dict[str, Any], surface: Any, volume: Any, center: np.nda
     camera.Elevation(20)
     camera.Dolly(1.25)
     views["3D"].renderer.ResetCameraClippingRange()
-    surface.GetDisplayNode().SetEdgeVisibility(True)
-    surface.GetDisplayNode().SetEdgeColor(0.35, 0.35, 0.35)
 
 
 def add_pins(bench: Any, panel: Any, view: Any, label: Volume) -> None:
@@ -85,26 +84,48 @@ def four_up(views: dict[str, Any]) -> Image.Image:
     return picture
 
 
+def save_pictures(bench: Any, views: dict[str, Any], panel: Any, prefix: str) -> None:
+    four_up(views).save(OUTPUT / f"{prefix}views.png", optimize=True)
+    bench.wait(0.05)
+    bottom = panel.ui.exportGroup.mapTo(panel.parent, panel.ui.exportGroup.rect.bottomLeft()).y()
+    picture = bench.grab(panel.parent)
+    picture.crop((0, 0, picture.width, bottom + 12)).save(OUTPUT / f"{prefix}panel.png", optimize=True)
+
+
+def show_surface(bench: Any, views: dict[str, Any], image: Path, label: Volume) -> None:
+    panel, center = bench.open_module("SurfaceSegCRF"), label_bounds(label).center
+    volume = slicer.util.loadVolume(image, {"name": "T2 axial"})
+    bench.wait_until(lambda: panel.ui.pointButton.enabled)
+    bench.click(panel.ui.pointButton)
+    views["Red"].click(center)
+    bench.wait_until(lambda: panel.ui.anotherButton.enabled)
+    add_pins(bench, panel, views["Red"], label)
+    views["Red"].move(center + 25)  # off the point, which is highlighted under the mouse
+    frame_organ(views, volume, center)
+    display = panel.segment_tab.selection.current.surface.GetDisplayNode()
+    display.SetEdgeVisibility(True)
+    display.SetEdgeColor(0.35, 0.35, 0.35)
+    save_pictures(bench, views, panel, "")
+
+
+def show_zones(bench: Any, views: dict[str, Any], image: Path, label: Volume) -> None:
+    panel = bench.open_module("PriorNetSeg")
+    volume = slicer.util.loadVolume(image, {"name": "T2 axial"})
+    bench.wait_until(lambda: panel.ui.segmentButton.enabled)
+    bench.click(panel.ui.segmentButton)
+    bench.wait_until(lambda: panel.ui.anotherButton.enabled)
+    frame_organ(views, volume, label_bounds(label).center)
+    save_pictures(bench, views, panel, "priornet-")
+
+
 def main() -> None:
-    data, output = Path(os.environ["SURFACESEG_DATA"], "prostate"), REPOSITORY / "Resources" / "Screenshots"
-    label = read_volume(data / "labels" / CASE)
-    center = label_bounds(label).center
+    data = Path(os.environ["SURFACESEG_DATA"], "prostate")
+    OUTPUT.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as folder, running(folder) as bench:
         os.environ["SURFACESEG_HOME"] = folder  # so that nobody's own models show
-        views, panel = open_views(WIDTH, HEIGHT), bench.open_module("SurfaceSegCRF")
-        volume = slicer.util.loadVolume(data / "images" / CASE, {"name": "T2 axial"})
-        bench.wait_until(lambda: panel.ui.pointButton.enabled)
-        bench.click(panel.ui.pointButton)
-        views["Red"].click(center)
-        bench.wait_until(lambda: panel.ui.anotherButton.enabled)
-        add_pins(bench, panel, views["Red"], label)
-        views["Red"].move(center + 25)  # off the point, which is highlighted under the mouse
-        frame_organ(views, panel.segment_tab.selection.current.surface, volume, center)
-        output.mkdir(parents=True, exist_ok=True)
-        four_up(views).save(output / "views.png", optimize=True)
-        bottom = panel.ui.correctGroup.mapTo(panel.parent, panel.ui.correctGroup.rect.bottomLeft()).y()
-        picture = bench.grab(panel.parent)
-        picture.crop((0, 0, picture.width, bottom + 12)).save(output / "panel.png", optimize=True)
+        for show in (show_surface, show_zones):
+            bench.scene.Clear(0)
+            show(bench, open_views(WIDTH, HEIGHT), data / "images" / CASE, read_volume(data / "labels" / CASE))
 
 
 if __name__ == "__main__":

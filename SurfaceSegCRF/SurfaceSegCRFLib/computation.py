@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,18 +15,16 @@ from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
 from surfaceseg_slicer.nodes.prompts import prompt_from_node
-from surfaceseg_slicer.nodes.segments import Grid
+from surfaceseg_slicer.nodes.segments import Grid, measure
 from surfaceseg_slicer.nodes.transforms import matrix_between
 from surfaceseg_slicer.nodes.volumes import PlacedVolume
-from surfaceseg_slicer.worker.messages import Message
+from surfaceseg_slicer.worker.messages import Steps
 from SurfaceSegCRFLib.delineation import Delineation
 from SurfaceSegCRFLib.inputs import Inputs
-from SurfaceSegCRFLib.results import put_segment, put_surfaces
+from SurfaceSegCRFLib.results import put_origins, put_segment, put_surfaces
 
 if TYPE_CHECKING:
     from surfaceseg.files.model_file import ModelInfo
-
-Steps = Generator[Message, Message, str]  # yields requests, is sent their replies, and returns a note for the user
 
 
 @dataclass
@@ -45,6 +42,8 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
     volume, segmentation = delineation.volume, delineation.segmentation
     versions = volume.GetImageData().GetMTime(), path, path.stat().st_mtime_ns
     key = f"{delineation.node.GetID()} {inputs.unpinned().write()} {versions}"
+    segment = segmentation.GetSegmentation().GetSegment(delineation.segment_id) if delineation.is_refitted else None
+    refitted_to = [measure([segment])[0].fingerprint] if segment and not inputs.pins else []  # it may change meanwhile
     prompt = held.prompt if (held.key == key and held.pins != inputs.pins and delineation.presegmentation) else None
     only_pins = prompt is not None
     if prompt is None and (shape := delineation.shape):
@@ -55,6 +54,7 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
     size = settings.Settings.of(info).organ_mm if isinstance(region, Point) else region.size
     placed = PlacedVolume.around(volume, region.center, max(size))
     grid = Grid.of(segmentation, volume)
+    source = delineation.shape.provenance if delineation.shape else None
     # The worker fills in the voxels too, unless a transform that is not linear lies between the two nodes.
     to_volume = matrix_between(segmentation or volume, volume)
     grid_affine = None if to_volume is None else placed.from_local @ to_volume @ grid.affine
@@ -83,6 +83,7 @@ def compute(delineation: Delineation, inputs: Inputs, path: Path, info: ModelInf
             mask = reply.get("mask") or rasterize(placed.mesh_in(reply["mesh"], segmentation), target)
             note = put_segment(delineation, info.structure, mask.array, grid_offset(mask, target), grid)
         put_surfaces(delineation, info.structure, placed, reply)
+        put_origins(delineation, reply["provenance"], source, refitted_to)
     held.key, held.prompt, held.pins = key, prompt, inputs.pins
     delineation.organ, delineation.made_from = organ_of(info), inputs.write()
     return note

@@ -1,10 +1,9 @@
-"""The module's state. It is all in the scene, so it is saved, closed and loaded with it."""
+"""The module's records in the scene."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
@@ -13,10 +12,9 @@ from surfaceseg_slicer.nodes.prompts import is_placed
 from surfaceseg_slicer.nodes.segments import was_edited
 from surfaceseg_slicer.nodes.shapes import Shape, is_shape
 from surfaceseg_slicer.nodes.transforms import Node
+from surfaceseg_slicer.nodes.uncertainty import show_uncertainty
 from surfaceseg_slicer.parameters import Parameter, Reference
-
-_MARK = "SurfaceSegCRF.Delineation"
-_OURS = "SurfaceSegCRF.Prompt"  # marks the markups that the panel made, and so may delete
+from surfaceseg_slicer.records import Record
 
 
 @dataclass
@@ -25,58 +23,44 @@ class Settings:
 
     node: Node
 
-    current = Reference("Current")  # the node of the delineation on show
     live = Parameter("LiveUpdate", True)
     show_presegmentation = Parameter("ShowPresegmentation", False)
     show_uncertainty = Parameter("ShowUncertainty", True)
 
 
-@dataclass
-class Delineation:
-    """One organ in one volume: its prompt, pins, model and results. A hidden node that goes when the volume does."""
+class Delineation(Record):
+    """One organ in one volume: its prompt, pins, model and results."""
 
-    node: Node
+    MARK, OURS = "SurfaceSegCRF.Delineation", "SurfaceSegCRF.Prompt"
 
-    volume = Reference("Volume")
     prompt = Reference("Prompt")  # a point list, an ROI, a segmentation or a model
     prompt_segment = Parameter("PromptSegmentID", "")
     keep_shape = Parameter("KeepShape", False)  # refit the prompt's shape, where otherwise it is refined
     pins = Reference("Pins")
     surface = Reference("Surface")
     presegmentation = Reference("Presegmentation")
-    segmentation = Reference("Segmentation")
     segment_id = Parameter("SegmentID", "")
-    model = Parameter("Model", "")  # a key of the model store, or a path
     organ = Parameter("Organ", "")  # what the results outline, in lower case; empty before the first
     volume_ml = Parameter("VolumeMl", 0.0)
     cut = Parameter("Cut", False)  # by the image's edge
-    warnings = Parameter[list[str]]("Warnings", [])
     pins_met = Parameter[list[bool]]("PinsMet", [])  # oldest first
     least_certain = Parameter("LeastCertain", 0)  # a vertex of the surface
-    made_from = Parameter("MadeFrom", "")  # the Inputs of the results
-    turn = Parameter("Turn", 0)  # the highest was in use last
 
-    @classmethod
-    def add(cls, volume: Node, model: str) -> Delineation:
-        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode")
-        node.SetAttribute(_MARK, "1")
-        added = cls(node)
-        added.volume, added.model = volume, model
-        added.use()
-        return added
+    @property
+    def aids(self) -> list[Node]:
+        return [self.prompt, self.pins]
 
-    @classmethod
-    def all(cls) -> list[Delineation]:
-        """Those in the scene, the one used last first."""
-        nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
-        return sorted((cls(node) for node in nodes if node.GetAttribute(_MARK)), key=lambda each: -each.turn)
+    @property
+    def results(self) -> list[Node]:
+        return [self.surface, self.segmentation, self.shape and self.prompt]
 
-    @classmethod
-    def of(cls, volume: Node) -> list[Delineation]:
-        return [each for each in cls.all() if each.volume is volume]
+    @property
+    def segment_ids(self) -> list[str]:
+        return [self.segment_id] if self.segment else []
 
-    def use(self) -> None:
-        self.turn = max(each.turn for each in self.all()) + 1
+    @property
+    def is_blank(self) -> bool:
+        return not (self.prompt or self.organ)
 
     @property
     def shape(self) -> Shape | None:
@@ -127,25 +111,19 @@ class Delineation:
             self._adopt(self.pins)
         return self.pins
 
+    def set_segmentation(self, node: Node) -> None:
+        super().set_segmentation(node)
+        self.segment_id = ""
+
     def remove(self) -> None:
-        """Delete the record and its aids. The surface and the segment are the user's, and stay."""
-        markups = self.prompt, self.pins
-        for node in filter(None, (self.presegmentation, self.node)):
-            slicer.mrmlScene.RemoveNode(node)
-        for node in markups:
-            self._drop_if_unused(node)
+        if self.presegmentation:
+            slicer.mrmlScene.RemoveNode(self.presegmentation)
+        super().remove()
 
-    def _adopt(self, node: Node) -> None:
-        parent = self.volume.GetParentTransformNode()
-        if parent and parent.IsTransformToWorldLinear():  # so that it stays on the organ when the volume is moved
-            node.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(_from_world(parent)))
-            node.SetAndObserveTransformNodeID(parent.GetID())
-        node.SetAttribute(_OURS, "1")
-
-    def _drop_if_unused(self, node: Node) -> None:
-        if node and node.GetAttribute(_OURS) and all(node not in (each.prompt, each.pins) for each in self.all()):
-            slicer.mrmlScene.RemoveNode(node)
-
-
-def _from_world(parent: Node) -> np.ndarray:
-    return np.linalg.inv(slicer.util.arrayFromTransformMatrix(parent, toWorld=True))
+    def show(self) -> None:
+        super().show()
+        for each in self.all():
+            if each != self and each.presegmentation:
+                each.presegmentation.SetDisplayVisibility(False)
+            if each != self and each.surface:  # one legend cannot serve two scales
+                show_uncertainty(each.surface, False)

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import json
-import zlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from surfaceseg.geometry.prompts import Box
-from surfaceseg.geometry.volume import transform
 from surfaceseg_slicer.nodes.pins import Pins
 from surfaceseg_slicer.nodes.prompts import prompt_from_node
-from surfaceseg_slicer.nodes.transforms import move_points
-from surfaceseg_slicer.nodes.volumes import local_volume
+from surfaceseg_slicer.nodes.signatures import close, volume_signature
 from SurfaceSegCRFLib.delineation import Delineation
 
 
@@ -30,11 +26,7 @@ class Inputs:
 
     @classmethod
     def of(cls, delineation: Delineation) -> Inputs:
-        volume = local_volume(delineation.volume)
-        marks = transform(volume.affine, np.r_[np.full((1, 3), 0.5), np.eye(3), np.zeros((1, 3))] * volume.array.shape)
-        placement = move_points(marks, delineation.volume, None)
-        sample = volume.array[tuple(slice(None, None, count // 16 + 1) for count in volume.array.shape)]
-        content, prompt_mm = str(zlib.crc32(sample.astype("<f4").tobytes())), []
+        (content, placement), prompt_mm = volume_signature(delineation.volume), []
         if shape := delineation.shape:
             checksum, marks = shape.signature()
             content, placement = f"{content} {checksum} {delineation.keep_shape}", np.r_[placement, marks]
@@ -54,24 +46,20 @@ class Inputs:
         return replace(self, pins=[])
 
     def has_pins_of(self, delineation: Delineation) -> bool:
-        return _close(self.pins, _pins_of(delineation))
+        return close(self.pins, _pins_of(delineation))
 
     def same_prompt(self, other: Inputs | None) -> bool:
-        return other is not None and self.model == other.model and _close(self.prompt, other.prompt)
+        return other is not None and self.model == other.model and close(self.prompt, other.prompt)
 
     def same_request(self, other: Inputs | None) -> bool:
         """Whether the user asked for the same, even if the image has changed since."""
-        return other is not None and self.same_prompt(other) and _close(self.pins, other.pins)
+        return other is not None and self.same_prompt(other) and close(self.pins, other.pins)
 
     def same(self, other: Inputs | None) -> bool:
         if other is None or not self.same_request(other):
             return False
-        return self.content == other.content and _close(self.placement, other.placement)
+        return self.content == other.content and close(self.placement, other.placement)
 
 
 def _pins_of(delineation: Delineation) -> list[float]:
     return Pins.of(delineation.pins).in_world(delineation.pins).ravel().tolist()
-
-
-def _close(first: Any, second: Any) -> bool:
-    return len(first) == len(second) and np.allclose(first, second, rtol=0, atol=0.005)  # files round coordinates

@@ -2,36 +2,25 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import qt
 import slicer
 from slicer.i18n import tr as _
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg_slicer.model_store import ModelStore
+from surfaceseg_slicer.logic import Attempt, ModuleLogic, check_nodes
+from surfaceseg_slicer.nodes.origins import has_outline_note, note_outline
 from surfaceseg_slicer.nodes.pins import Pins
 from surfaceseg_slicer.nodes.prompts import POINT, prompt_from_node
 from surfaceseg_slicer.nodes.shapes import Shape, is_shape
 from surfaceseg_slicer.nodes.transforms import Node
 from surfaceseg_slicer.nodes.uncertainty import drop_unused_colors
-from surfaceseg_slicer.nodes.volumes import add_volume_node, local_volume
-from surfaceseg_slicer.setup import missing_packages
-from surfaceseg_slicer.worker.client import Job, Worker
-from surfaceseg_slicer.worker.messages import Message
-from SurfaceSegCRFLib.computation import Held, Steps, compute, organ_of
+from surfaceseg_slicer.worker.messages import Steps
+from SurfaceSegCRFLib.computation import Held, compute, organ_of
 from SurfaceSegCRFLib.delineation import Delineation, Settings
 from SurfaceSegCRFLib.inputs import Inputs
-
-if TYPE_CHECKING:  # it needs safetensors, which is absent until the first-run install
-    from surfaceseg.files.model_file import ModelInfo
-
-_POLL_MS = 3
 
 
 @dataclass(frozen=True)
@@ -46,33 +35,18 @@ class Output:
     pinsMet: list[bool]  # for each placed point of the pins' list, in its order
 
 
-@dataclass
-class Attempt:
-    """The latest request for a delineation."""
-
-    inputs: Inputs | None  # None if they could not be read
-    job: Job  # its present step
-    note: str = ""  # what the user should know about the result
-
-
-class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
+class SurfaceSegCRFLogic(ModuleLogic):
     """In the Python console:
 
     logic = slicer.util.getModuleLogic("SurfaceSegCRF")
     out = logic.segment(volumeNode, markupsNode, model="prostate")
     """
 
+    METHOD, RECORD = "surface", Delineation
+
     def __init__(self) -> None:
         super().__init__()
-        self.worker, self.store = Worker(), ModelStore()
-        self.device = self.device_note = ""  # empty until the worker has loaded a model
-        self.on_progress: Callable[[], None] | None = None  # called when a job has ended
-        self._attempts: dict[Node, Attempt] = {}  # by the delineation's node
-        self._pending: list[Job] = []
         self._held = Held()
-        self._installed = False
-        self._timer = qt.QTimer()
-        self._timer.connect("timeout()", self._poll)
 
     @property
     def settings(self) -> Settings:
@@ -111,15 +85,13 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
         delineation.model, delineation.pins = str(model), pinsNode
         if segmentationNode:
             self.choose_segmentation(delineation, segmentationNode)
-        pins, attempt = Pins.of(pinsNode), self.request(delineation)
-        while not (job := attempt.job).done:
-            time.sleep(_POLL_MS / 1000)
-            self._poll()
-            slicer.app.processEvents()
-        if job.error or job.cancelled:
+        pins = Pins.of(pinsNode)
+        try:
+            self.wait(self.request(delineation))
+        except SurfaceSegError:
             if not delineation.organ and delineation.node.GetScene():
                 delineation.remove()
-            raise SurfaceSegError(job.error or _("The segmentation was cancelled."))
+            raise
         return Output(
             delineation.surface,
             delineation.segmentation,
@@ -131,113 +103,34 @@ class SurfaceSegCRFLogic(ScriptedLoadableModuleLogic):
             pins.in_list_order(delineation.pins_met),
         )
 
-    def read_model(self, model: str | Path) -> tuple[Path, ModelInfo]:
-        if not self._installed and (missing := missing_packages()):
-            raise SurfaceSegError(
-                _("Open the SurfaceSeg CRF module once, to install {packages}.").format(packages=", ".join(missing))
-            )
-        self._installed = True
-        from surfaceseg.files.model_file import read_model_info
-
-        path = self.store.resolve(model)
-        return path, read_model_info(path)
-
-    def warm_up(self, model: str) -> None:
-        """Load torch and a model while the user is still looking for the organ. A failure shows at the request."""
-        if not (self.worker.ready or self.worker.busy or missing_packages()):
-            request = {"operation": "load", "model": str(self.store.resolve(model))}
-            self._submit("load", Job(request, self._note_device))
-
-    def load_sample(self, on_loaded: Callable[[Node], None]) -> Job:
-        """Start adding a phantom for the bundled prostate model to the scene."""
-        job = Job(
-            {"operation": "sample"}, lambda reply: on_loaded(add_volume_node(reply["volume"], _("Sample phantom")))
-        )
-        self._submit("sample", job)
-        return job
-
     def request(self, delineation: Delineation) -> Attempt:
         """Start bringing the results up to date, in place of an earlier request. A failure ends up in the job."""
-        attempt = self._attempts[delineation.node] = Attempt(None, Job({}))
-        try:
+
+        def steps(attempt: Attempt) -> Steps:
             if not delineation.is_marked:
                 raise SurfaceSegError(_("The organ has not been marked yet."))
             attempt.inputs = Inputs.of(delineation)
-            steps = compute(delineation, attempt.inputs, *self.read_model(delineation.model), self._held)
-            self._take_step(delineation, attempt, steps, next(steps))
-        except SurfaceSegError as error:
-            self.worker.withdraw(delineation.node)
-            attempt.job.end(str(error))
-        return attempt
+            return (yield from compute(delineation, attempt.inputs, *self.read_model(delineation.model), self._held))
 
-    def attempt(self, delineation: Delineation) -> Attempt | None:
-        return self._attempts.get(delineation.node)
+        return self._begin(delineation, steps)
 
-    def forget(self, delineation: Delineation) -> None:
-        """Drop the latest request, finished or not."""
-        self.worker.withdraw(delineation.node)
-        self._attempts.pop(delineation.node, None)
-
-    def choose_segmentation(self, delineation: Delineation, node: Node) -> None:
-        """Write to this segmentation from now on, or for None to a new one. The segment in the earlier one stays."""
-        if node is not delineation.segmentation:
-            self.forget(delineation)
-            delineation.segmentation, delineation.segment_id, delineation.made_from = node, "", ""
+    def request_export(self, volume: Node, segmentation: Node, ids: list[str], paths: list[str | Path]) -> Attempt:
+        for each in Delineation.of(volume):  # a scene saved by version 0.1 does not say what its surfaces outline
+            if each.surface and each.segment and each.is_marked and not has_outline_note(each.surface):
+                with suppress(SurfaceSegError):
+                    if Inputs.of(each).same(Inputs.read(each.made_from)) and (each.is_refitted or not each.is_edited):
+                        note_outline(each.surface, each.segmentation, [each.segment_id])
+        return super().request_export(volume, segmentation, ids, paths)
 
     def prune(self) -> None:
-        """Let go of everything that belonged to volumes which have left the scene."""
-        for delineation in Delineation.of(None):
-            delineation.remove()
-        for node in [node for node in self._attempts if not node.GetScene()]:
-            self.forget(Delineation(node))
+        super().prune()
         drop_unused_colors()
-
-    def cancel(self) -> None:
-        """End all work at once, and the worker with it. The next request starts another."""
-        self.worker.stop()
-        self._poll()
-
-    def _take_step(self, delineation: Delineation, attempt: Attempt, steps: Steps, request: Message) -> None:
-        volume, segmentation = delineation.volume, delineation.segmentation
-
-        def on_reply(reply: Message) -> None:
-            if "device" in reply:
-                self._note_device(reply)
-            if not volume.GetScene() or not delineation.node.GetScene() or delineation.segmentation is not segmentation:
-                raise SurfaceSegError(_("The volume or the segmentation was deleted meanwhile."))
-            try:
-                self._take_step(delineation, attempt, steps, steps.send(reply))
-            except StopIteration as end:
-                attempt.note = end.value
-
-        attempt.job = Job(request, on_reply)
-        self._submit(delineation.node, attempt.job)
-
-    def _note_device(self, reply: Message) -> None:
-        self.device, self.device_note = reply["device"], reply["device_note"]
-
-    def _submit(self, subject: object, job: Job) -> None:
-        self._pending.append(job)
-        self.worker.submit(subject, job)
-        self._timer.start(_POLL_MS)
-
-    def _poll(self) -> None:
-        self.worker.poll()
-        if not self.worker.busy:
-            self._timer.stop()
-        if any(job.done for job in self._pending):
-            self._pending = [job for job in self._pending if not job.done]
-            if self.on_progress:
-                self.on_progress()
 
 
 def _check_nodes(volume: Node, prompt: Node, segmentation: Node, pins: Node) -> None:
-    local_volume(volume)
+    check_nodes(volume, segmentation)
     if not is_shape(prompt):
         prompt_from_node(prompt)
-    if segmentation is not None and not isinstance(segmentation, slicer.vtkMRMLSegmentationNode):
-        raise SurfaceSegError(_("A segmentation is needed, not {kind}.").format(kind=type(segmentation).__name__))
     if pins is not None and (pins is prompt or not isinstance(pins, getattr(slicer, POINT))):
         raise SurfaceSegError(_("The pins must be a point list of their own."))
-    if not all(node.GetScene() for node in (volume, prompt, segmentation, pins) if node):
-        raise SurfaceSegError(_("The nodes must be added to the scene first."))
+    check_nodes(volume, None, prompt, pins)

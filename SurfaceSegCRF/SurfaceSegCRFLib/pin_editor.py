@@ -13,10 +13,10 @@ from slicer.i18n import tr as _
 from surfaceseg_slicer.nodes.pins import Pins, mark_pins
 from surfaceseg_slicer.nodes.transforms import Node
 from surfaceseg_slicer.observers import Observers
+from surfaceseg_slicer.panel.controls import Status
 from surfaceseg_slicer.placing import interaction_and_selection, is_placing, keep_placing, stop_placing
 from surfaceseg_slicer.views import show_volume
 from SurfaceSegCRFLib.delineation import Delineation
-from SurfaceSegCRFLib.status import Status
 
 _KEYS = {"Ctrl+Z": -1, "Ctrl+Y": 1, "Ctrl+Shift+Z": 1}  # Qt reads Ctrl as Command on macOS
 

@@ -7,10 +7,10 @@ from slicer.i18n import tr as _
 
 from surfaceseg_slicer.nodes.meshes import grey_out
 from surfaceseg_slicer.nodes.uncertainty import show_uncertainty
+from surfaceseg_slicer.panel.controls import Status
 from surfaceseg_slicer.views import center_slices
 from SurfaceSegCRFLib.delineation import Delineation
 from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
-from SurfaceSegCRFLib.status import Status
 
 
 class ResultView:
@@ -43,8 +43,6 @@ class ResultView:
         ui.presegmentationCheckBox.checked = settings.show_presegmentation
         ui.leastCertainButton.enabled = bool(result) and not stale
         ui.anotherButton.enabled = bool(result) and not status.busy
-        note = f" ({logic.device_note})" if logic.device_note else ""
-        ui.deviceLabel.text = logic.device + note or (_("Starting...") if logic.worker.busy else "\N{EN DASH}")
 
     def _go_to_least_certain(self) -> None:
         if self._current and self._current.surface:

@@ -1,11 +1,15 @@
 """Putting the worker's reply into the scene."""
 
+from dataclasses import replace
+
 import numpy as np
 from slicer.i18n import tr as _
 
 from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure
 from surfaceseg_slicer.nodes.meshes import add_model_node, set_mesh
+from surfaceseg_slicer.nodes.origins import note_outline, note_provenance, warnings_of
 from surfaceseg_slicer.nodes.segments import Grid, add_segmentation_node, was_edited, write_segment
 from surfaceseg_slicer.nodes.uncertainty import set_uncertainty
 from surfaceseg_slicer.nodes.volumes import PlacedVolume
@@ -43,8 +47,23 @@ def put_surfaces(delineation: Delineation, structure: Structure, placed: PlacedV
     set_mesh(delineation.surface, mesh)
     set_uncertainty(delineation.surface, reply["uncertainty_mm"], reply["unpinned_uncertainty_mm"])
     delineation.volume_ml, delineation.cut = abs(mesh.volume_ml), reply["cut"]
-    delineation.warnings, delineation.pins_met = reply["warnings"], reply["pins_met"]
+    inherited = warnings_of(delineation.prompt) if delineation.prompt else []
+    delineation.warnings, delineation.pins_met = [*inherited, *reply["warnings"]], reply["pins_met"]
     delineation.least_certain = reply["least_certain"]
+
+
+def put_origins(
+    delineation: Delineation, provenance: Provenance, source: Provenance | None, refitted_to: list[str]
+) -> None:
+    """`source` is what made the starting shape. `refitted_to` has the fingerprint of a segment that is followed."""
+    node, segment_id = delineation.segmentation, delineation.segment_id
+    if source:
+        start = f"refitted to an edited result of {source.model}" if delineation.keep_shape else f"after {source.model}"
+        provenance = replace(provenance, prompt=f"{start}: {provenance.prompt}")
+    note_provenance(delineation.surface, provenance)
+    if not refitted_to:
+        note_provenance(node.GetSegmentation().GetSegment(segment_id), provenance)
+    note_outline(delineation.surface, node, [segment_id], refitted_to)
 
 
 def _put_presegmentation(delineation: Delineation, name: str, mesh: QuadMesh) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from surfaceseg_slicer.nodes.shapes import Shape
+from surfaceseg_slicer.panel.controls import Status
 from SurfaceSegCRFLib.delineation import Delineation
-from SurfaceSegCRFLib.status import Status
 
 
 class ShapeChooser:

@@ -1,23 +1,13 @@
 """How a delineation's results stand, in the words that the panel shows."""
 
-from dataclasses import dataclass
-
 from slicer.i18n import tr as _
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.nodes.prompts import BOX
+from surfaceseg_slicer.panel.controls import Status
 from SurfaceSegCRFLib.delineation import Delineation
 from SurfaceSegCRFLib.inputs import Inputs
 from SurfaceSegCRFLib.logic import SurfaceSegCRFLogic
-
-
-@dataclass(frozen=True)
-class Status:
-    text: str
-    failed: bool = False
-    busy: bool = False
-    outdated: bool = False  # the results are not those of the present prompt, pins, model and image
-    due: bool = False  # the prompt, the pins or the model are not those last tried, so a live update should run
 
 
 def status_of(delineation: Delineation, logic: SurfaceSegCRFLogic, dragging_pin: bool) -> Status:

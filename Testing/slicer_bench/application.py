@@ -80,18 +80,35 @@ class qSlicerMainWindow(StandIn, QtWidgets.QMainWindow):
     members = {"methods": "moduleSelector"}  # noqa: RUF012
 
 
+class ctkDICOMDatabase(StandIn, QtCore.QObject):
+    members = {"read_only": "isOpen", "methods": "fileForInstance"}  # noqa: RUF012
+    isOpen = True
+
+    def __init__(self, files):
+        super().__init__()
+        self.fileForInstance = lambda uid: str(files.get(uid, ""))
+
+
 class Bench:
     """The user's side of the application."""
 
     def __init__(self, folder):
         self.folder, self.scene = Path(folder), core().scene
         self.dialogs, self.errors = Dialogs(), []
+        self.dicom_files = {}  # the DICOM database: paths by instance UID
         self._modules, self._entered = {}, None
+        self.last_opened = None  # a module's Python widget
 
     def load_module(self, path):
         """Do with a module's entry file what Slicer does at start-up."""
+        if path.stem in self._modules:
+            return
         module = self._modules[path.stem] = qSlicerScriptedLoadableModule(path)
         setattr(slicer.modules, path.stem.lower(), wrap(module))
+        for name in module.dependencies:
+            if not hasattr(slicer.modules, name.lower()):
+                beside = path.with_stem(name)
+                self.load_module(beside if beside.exists() else path.parents[1] / name / beside.name)
 
     def open_module(self, name):
         """Switch to a module, or with None to some other one. Returns the module's Python widget."""
@@ -105,7 +122,7 @@ class Bench:
         if name not in self._modules:
             self.load_module(REPOSITORY / name / f"{name}.py")
         self._entered = self._modules[name].widgetRepresentation()
-        self._entered.isEntered = True
+        self._entered.isEntered, self.last_opened = True, self._entered.self()
         self.show(self._entered)
         getattr(self._entered.self(), "enter", lambda: None)()
         return self._entered.self()
@@ -126,6 +143,14 @@ class Bench:
         self.process_events()
         assert raw.isVisible() and raw.isEnabled(), f"'{raw.objectName()}' is hidden or disabled"
         QtTest.QTest.mouseClick(raw, QtCore.Qt.LeftButton, pos=QtCore.QPoint(10, min(10, raw.height() // 2)))
+        self.process_events()
+
+    def click_row(self, table, row, twice=False):
+        raw = unwrap(table)
+        assert raw.isVisible() and raw.isEnabled(), f"'{raw.objectName()}' is hidden or disabled"
+        place = raw.visualRect(raw.model().index(row, 0)).center()
+        for press in (QtTest.QTest.mouseClick, QtTest.QTest.mouseDClick)[: 1 + twice]:
+            press(raw.viewport(), QtCore.Qt.LeftButton, pos=place)
         self.process_events()
 
     def press_keys(self, widget, keys):
@@ -208,6 +233,7 @@ def _additions(bench):
         "mrmlScene": core().scene,
         "modules": SimpleNamespace(**modules),
         "selfTests": {},
+        "dicomDatabase": wrap(ctkDICOMDatabase(bench.dicom_files)),
         "i18n": i18n,
         "ScriptedLoadableModule": scripted_module,
     }

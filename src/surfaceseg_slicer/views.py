@@ -26,9 +26,9 @@ def show_volume(volume: Node) -> None:
         logic.PropagateBackgroundVolumeSelection(True)
 
 
-def look_at(model: Node) -> None:
-    """Bring a model into each slice view that misses it, and to the middle of the 3D views."""
-    points = slicer.util.arrayFromModelPoints(model)
+def look_at(*models: Node) -> None:
+    """Bring models into each slice view that misses them, and to the middle of the 3D views."""
+    points = np.concatenate([slicer.util.arrayFromModelPoints(model) for model in models])
     center = points.mean(axis=0)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         plane = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())

@@ -17,6 +17,7 @@ from slicer_scenes import (
     points_of,
     put_under,
     rigid,
+    uneven_slices,
     voxels_of,
 )
 
@@ -73,33 +74,6 @@ def test_volume_and_box_under_linear_transforms(logic, scale):
     assert dice(voxels_of(out.segmentationNode, out.segmentID, volume), ball(LEFT)) > 0.98
     in_box = (points_of(out.presegmentationNode) - center) @ turned[:3, :3]  # the fake's is the box's ellipsoid
     np.testing.assert_allclose(np.ptp(in_box, axis=0), (30, 20, 10), atol=0.01)
-
-
-def uneven_slices(jump):
-    """A volume with a gap after slice 15, under the kind of grid transform that the DICOM import then adds."""
-    import slicer
-    from vtkmodules.vtkCommonDataModel import vtkImageData
-    from vtkmodules.vtkCommonMath import vtkMatrix4x4
-
-    def warp(points):
-        return points + np.array([0, 0, jump]) * (points[..., 2:] > 25)
-
-    volume, grid, directions = add_balls(warp=warp), vtkImageData(), vtkMatrix4x4()
-    grid.SetOrigin(volume.GetOrigin())
-    grid.SetDimensions(2, 2, 30)
-    grid.SetSpacing(90, 70, 2)
-    grid.AllocateScalars(11, 3)
-    volume.GetIJKToRASDirectionMatrix(directions)
-    displacement = slicer.vtkOrientedGridTransform()
-    displacement.SetGridDirectionMatrix(directions)
-    displacement.SetDisplacementGridData(grid)
-    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
-    parent.SetAndObserveTransformToParent(displacement)
-    shifts = slicer.util.arrayFromGridTransform(parent)
-    shifts[:] = 0
-    shifts[16:, ..., 2] = jump
-    volume.SetAndObserveTransformNodeID(parent.GetID())
-    return volume, ball(LEFT, warp=warp)
 
 
 @pytest.mark.parametrize("chosen", [False, True])

@@ -1,20 +1,14 @@
 """The real worker, the bundled model and the real trainer, from the first click to a reloaded scene."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import nibabel
 import numpy as np
 import pytest
-from slicer_scenes import dice, gap, paint, points_of, voxels_of
+from slicer_scenes import REPOSITORY, dice, gap, paint, points_of, run_console, voxels_of
 
 from surfaceseg import Point, load_model, read_volume
 from surfaceseg.geometry.labels import boundary_faces, label_bounds
 from surfaceseg.phantom import make_phantom
 from surfaceseg.training.dataset import add_case, find_cases
-
-TESTING = Path(__file__).parents[2]
 
 
 @pytest.fixture(params=["phantom", "prostate scan"])
@@ -121,16 +115,10 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
     np.testing.assert_array_equal(voxels_of(current.segmentation, edited_id, current.volume), truth)
 
 
-def run_console(tmp_path, source):
-    (tmp_path / "script.py").write_text(source, encoding="utf-8")
-    command = [sys.executable, str(TESTING / "slicer_console.py"), "script.py"]
-    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=300)
-
-
 def test_the_manuals_script_runs_in_the_console_without_loading_torch(tmp_path):
     image, label = make_phantom()
     nibabel.save(nibabel.Nifti1Image(image.array, image.affine), tmp_path / "t2.nii.gz")
-    manual = (TESTING.parent / "docs" / "slicer.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs" / "slicer.md").read_text(encoding="utf-8")
     script = manual.split("```python\n")[1].split("```")[0]
     done = run_console(tmp_path, script + "import sys; assert 'torch' not in sys.modules")
     assert done.returncode == 0, done.stderr

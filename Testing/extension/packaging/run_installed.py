@@ -16,7 +16,10 @@ with running(sys.argv[2]) as bench:
     heavy = {"torch", "scipy", "safetensors", "nibabel", "pyacvd", "pyvista", "SimpleITK"} & (set(sys.modules) - before)
     assert not heavy, f"Imported at start-up: {heavy}"
     bench.open_module(module.stem)
+    nodes = bench.scene.GetNumberOfNodes()
     slicer.selfTests[module.stem]()
+    bench.wait(0.02)
+    assert bench.scene.GetNumberOfNodes() == nodes, "The self-test left nodes in the scene"
     assert "torch" not in sys.modules
     for name in ("surfaceseg", "surfaceseg_slicer"):
         print(Path(sys.modules[name].__file__).parents[1])

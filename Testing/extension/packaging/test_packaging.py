@@ -53,7 +53,7 @@ def expected(clone):
         found = {name: data for name, data in found.items() if not name.endswith(("CMakeLists.txt", ".DS_Store"))}
         assert not found.keys() & files.keys(), "all modules share one folder"
         files |= found
-    assert {"SurfaceSegCRF.py", "surfaceseg/bundled/prostate.safetensors"} <= files.keys()
+    assert {"SurfaceSegCRF.py", "PriorNetSeg.py", "surfaceseg/bundled/prostate.safetensors"} <= files.keys()
     return files
 
 

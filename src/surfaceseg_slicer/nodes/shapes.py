@@ -11,7 +11,10 @@ from vtkmodules.vtkFiltersCore import vtkTriangleFilter
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.volume import Volume
-from surfaceseg_slicer.nodes.segments import LABELMAP, recent_fingerprint, segment_voxels
+from surfaceseg.provenance import Provenance
+from surfaceseg_slicer.nodes.meshes import quad_mesh_of
+from surfaceseg_slicer.nodes.origins import provenance_of
+from surfaceseg_slicer.nodes.segments import LABELMAP, all_voxels, measure
 from surfaceseg_slicer.nodes.transforms import Node, matrix_between, move_points
 
 
@@ -59,10 +62,16 @@ class Shape:
     def name(self) -> str:
         return f"{self._segment.GetName()} ({self.node.GetName()})" if self.segment_id else self.node.GetName()
 
+    @property
+    def provenance(self) -> Provenance | None:
+        return provenance_of(self._segment if self.segment_id else self.node)
+
     def signature(self) -> tuple[str, np.ndarray]:
         """A checksum and (N, 3) world positions. They change with the shape, but not by saving and loading it."""
         if self._is_voxels:
-            return recent_fingerprint(self._segment), move_points(np.eye(4, 3) * 100, self.node, None)
+            return measure([self._segment], quickly=True)[0].fingerprint, move_points(
+                np.eye(4, 3) * 100, self.node, None
+            )
         points = vtk_to_numpy(self._surface().GetPoints().GetData())
         marks = np.array([points.min(axis=0), points.mean(axis=0, dtype=float), points.max(axis=0)])
         return "", move_points(marks, self.node, None)
@@ -70,10 +79,12 @@ class Shape:
     def source(self) -> Volume | tuple[np.ndarray, np.ndarray]:
         """What `quad_mesh` takes. Give its mesh to `in_world`."""
         if self._is_voxels:
-            if (voxels := segment_voxels(self._segment)) is None:
+            if (voxels := all_voxels([self._segment])[0]) is None:
                 raise self._empty()
             matrix = matrix_between(self.node, None)
             return voxels if matrix is None else Volume(voxels.array, matrix @ voxels.affine)
+        if not self.segment_id and (mesh := quad_mesh_of(self.node)):  # split another way, it would be remeshed
+            return move_points(mesh.points, self.node, None), mesh.triangles
         triangles = vtkTriangleFilter()
         triangles.SetInputData(self._surface())
         triangles.Update()

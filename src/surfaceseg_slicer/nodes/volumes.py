@@ -1,6 +1,7 @@
 """A volume node as a Volume, through whatever transform it lies under."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import slicer
@@ -9,7 +10,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.mesh import QuadMesh, TriangleMesh
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.volume import Volume, transform
 from surfaceseg_slicer.nodes.transforms import Node, matrix_between, move_points
@@ -17,6 +18,8 @@ from surfaceseg_slicer.nodes.transforms import Node, matrix_between, move_points
 # How far a transform may bend the anatomy away from any linear one, as a share of the region's width. A slice that is
 # missing from a prostate series bends it by about half of this.
 _MOST_BEND = 0.08
+
+AnyMesh = TypeVar("AnyMesh", QuadMesh, TriangleMesh)
 
 
 def image_volume(image: Node, to_frame: vtkMatrix4x4) -> Volume:
@@ -81,10 +84,14 @@ class PlacedVolume:
         low, high = (np.diag(self.from_world(prompt.center + side * halves) @ prompt.axes) for side in (-1, 1))
         return Box(prompt.axes @ (low + high) / 2, np.abs(high - low), prompt.axes)
 
-    def mesh_in(self, mesh: QuadMesh, frame: Node) -> QuadMesh:
+    def mesh_in(self, mesh: AnyMesh, frame: Node) -> AnyMesh:
         """A mesh of the working frame in a node's frame or, for None, in the world."""
         local = transform(np.linalg.inv(self.from_local), mesh.points)
         return replace(mesh, points=move_points(local, self.node, frame))
+
+    def in_own_frame(self, voxels: Volume) -> Volume:
+        """Voxels of the working frame in the node's."""
+        return Volume(voxels.array, np.linalg.inv(self.from_local) @ voxels.affine)
 
     def from_world(self, points: np.ndarray) -> np.ndarray:
         """(N, 3) world positions in the working frame."""

@@ -1,11 +1,12 @@
 """Slicer's side of the worker. No call here waits: whoever submits a job calls `poll` until it is done."""
 
+import json
 import logging
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,16 @@ from typing import IO
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.child_process import child_environment, python_command, take_lock
-from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
+from surfaceseg_slicer.worker.messages import (
+    LIFELINE,
+    PROGRESS,
+    REPLY,
+    REQUEST,
+    UNWANTED,
+    Message,
+    take_message,
+    write_message,
+)
 
 # PythonSlicer does not pass on the signal that ended its interpreter. It says this, and exits with 1.
 _LAUNCHER_ON_CRASH = "exit abnormally - Report the problem."
@@ -26,6 +36,7 @@ class Job:
     done: bool = False
     cancelled: bool = False  # by the user, or by a newer job
     error: str = ""
+    progress: tuple[str, float] | None = None  # the phase, and the fraction done
 
     def end(self, error: str = "", cancelled: bool = False) -> None:
         if not self.done:
@@ -38,6 +49,7 @@ class Worker:
 
     def __init__(self) -> None:
         self.ready = False  # whether the process has answered yet, and so has loaded torch
+        self.device = self.device_note = ""  # empty until it has loaded a model
         self._process: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
         self._folder = Path()
@@ -64,11 +76,13 @@ class Worker:
                 with suppress(OSError):  # this only saves time
                     (self._folder / UNWANTED).touch()
 
-    def stop(self) -> None:
-        """Cancel every job and end the process."""
-        for subject in list(self._jobs):
-            self.withdraw(subject)
-        self._end_process()
+    def stop(self, jobs: Collection[Job] | None = None) -> None:
+        """Cancel these jobs, or all, and end the process unless it is at work on another."""
+        for subject, job in list(self._jobs.items()):
+            if jobs is None or job in jobs:
+                self.withdraw(subject)
+        if self._running is None or self._running.done:
+            self._end_process()
 
     def poll(self) -> None:
         """Deliver the reply if there is one, notice a dead process, and send the next job."""
@@ -86,6 +100,10 @@ class Worker:
             self._end_process()
             self._finish(job, _cause_of_death(process.returncode, output))
             self._send_next()
+        else:
+            with suppress(OSError, ValueError):  # there is none, or it is half written
+                phase, fraction = json.loads((self._folder / PROGRESS).read_bytes())
+                job.progress = phase, fraction
 
     def _deliver(self, job: Job) -> None:
         try:
@@ -95,6 +113,8 @@ class Worker:
         if "fatal" in reply:
             logging.error("The SurfaceSeg worker failed:\n%s", reply["fatal"])
             self._end_process()
+        if "device" in reply:
+            self.device, self.device_note = reply["device"], reply["device_note"]
         error = reply.get("error", "")
         try:
             if job.on_reply and not error:
@@ -121,7 +141,8 @@ class Worker:
         try:
             if self._process is None or self._process.poll() is not None:
                 self._start_process()
-            (self._folder / UNWANTED).unlink(missing_ok=True)
+            for name in (UNWANTED, PROGRESS):
+                (self._folder / name).unlink(missing_ok=True)
             write_message(self._folder / REQUEST, job.request)
             self._running = job
         except OSError as error:

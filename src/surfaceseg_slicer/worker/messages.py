@@ -5,20 +5,26 @@ stall while the window is idle, and a launcher stands between the two processes.
 """
 
 import json
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from surfaceseg.geometry.mesh import QuadMesh
+from surfaceseg.geometry.mesh import QuadMesh, TriangleMesh
 from surfaceseg.geometry.prompts import Box, Point
 from surfaceseg.geometry.volume import Volume
+from surfaceseg.provenance import Provenance
+from surfaceseg.structure import Structure
 
 Message = dict[str, Any]  # values: what JSON holds, arrays, and the classes below
+Steps = Generator[Message, Message, str]  # yields requests, is sent their replies, and returns a note for the user
 
 # The files in the folder that both share.
-REQUEST, REPLY, LIFELINE, UNWANTED = "request.npz", "reply.npz", "lock", "unwanted"
-_CLASSES = {kind.__name__: kind for kind in (Box, Point, QuadMesh, Volume)}
+REQUEST, REPLY, LIFELINE, UNWANTED, PROGRESS = "request.npz", "reply.npz", "lock", "unwanted", "progress.json"
+_CLASSES: dict[str, type] = {
+    kind.__name__: kind for kind in (Box, Point, Provenance, QuadMesh, Structure, TriangleMesh, Volume)
+}
 
 
 def write_message(path: Path, message: Message) -> None:
@@ -45,7 +51,10 @@ def take_message(path: Path) -> Message:
         def decode(value: Message) -> Any:
             if "$array" in value:
                 return file[value["$array"]]
-            return _CLASSES[value.pop("$class")](**value) if "$class" in value else value
+            if "$class" not in value:
+                return value
+            kind = _CLASSES[value.pop("$class")]
+            return kind(**{name: tuple(each) if isinstance(each, list) else each for name, each in value.items()})
 
         message = json.loads(str(file["header"]), object_hook=decode)
     path.unlink()

@@ -4,36 +4,38 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import surfaceseg
 from surfaceseg.geometry.mesh import QuadMesh
-from surfaceseg.geometry.prompts import Prompt
+from surfaceseg.geometry.prompts import Box, Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
+from surfaceseg_slicer.worker.label_operations import Lattice, blank, export, label_reply, mesh_labels, template_of
 from surfaceseg_slicer.worker.messages import Message
-from surfaceseg_slicer.worker.server import serve_requests, stop_if_unwanted
+from surfaceseg_slicer.worker.server import report_progress, serve_requests, stop_if_unwanted
 
 if TYPE_CHECKING:
+    from surfaceseg.priornet.model import PriorNetModel
     from surfaceseg.surface.model import SurfaceModel
     from surfaceseg.surface.result import SurfaceResult
 
-Lattice = tuple[list[int], np.ndarray]  # a voxel grid's shape and affine
+_NETWORK_SHARE = 0.8  # of a labelling's progress; the rest is for the surfaces
 
 _unpinned: dict[str, "SurfaceResult"] = {}  # the latest only
 
 
 @lru_cache(maxsize=4)
-def _load(path: str, version: tuple[int, int]) -> "SurfaceModel":
+def _load(path: str, version: tuple[int, int]) -> Any:
     model = surfaceseg.load_model(path)
     for layer in model.network.modules():
         layer.register_forward_pre_hook(stop_if_unwanted)
     return model
 
 
-def _model(path: str) -> "SurfaceModel":
+def _model(path: str) -> Any:
     status = Path(path).stat()
     return _load(path, (status.st_mtime_ns, status.st_size))
 
@@ -60,12 +62,12 @@ def segment(
     grid: Lattice | None,
 ) -> Message:
     """Segment a crop of an image of this extent, keep the result under `key`, and go on as `pin`."""
-    loaded = _model(model)
+    loaded: SurfaceModel = _model(model)
     result = (
         loaded.refit(volume, prompt) if keep_shape and isinstance(prompt, QuadMesh) else loaded.segment(volume, prompt)
     )
     _unpinned.clear()
-    _unpinned[key] = replace(result, image=_blank(extent))  # the crop's edge does not cut the organ
+    _unpinned[key] = replace(result, image=blank(extent))  # the crop's edge does not cut the organ
     stop_if_unwanted()
     return {**pin(key, pins, grid), **load(model), "presegmentation": result.presegmentation}
 
@@ -86,16 +88,25 @@ def pin(key: str, pins: np.ndarray, grid: Lattice | None) -> Message:
         "least_certain": int(np.argmax(result.uncertainty_mm * in_image)),  # elsewhere there is nothing to look at
         "warnings": result.warnings,
         "cut": result.cut,
+        "provenance": result.provenance,
         "pins_met": result.pins_met.tolist(),
     }
     if grid:
-        mask = rasterize(result.mesh, _blank(grid))
+        mask = rasterize(result.mesh, blank(grid))
         reply["mask"] = Volume(np.asfortranarray(mask.array), mask.affine)  # VTK's order, so that Slicer only copies
     return reply
 
 
-def _blank(lattice: Lattice) -> Volume:
-    return Volume(np.broadcast_to(False, lattice[0]), lattice[1])
+def label(model: str, volume: Volume, templates: list[Message], region: Box | None) -> Message:
+    """Every structure of a Prior-Net model. A template is an "image" and its "segments"; with none, the model's own."""
+    loaded: PriorNetModel = _model(model)
+    result = loaded.segment(
+        volume,
+        templates=[template_of(**each, wanted=loaded.info.structures) for each in templates],
+        region=region,
+        on_progress=lambda phase, fraction: report_progress(phase, _NETWORK_SHARE * fraction),
+    )
+    return {**label_reply(result, _NETWORK_SHARE), **load(model)}
 
 
 def sample() -> Message:
@@ -106,8 +117,11 @@ def sample() -> Message:
 
 
 OPERATIONS: dict[str, Callable[..., Message]] = {
+    "export": export,
+    "label": label,
     "load": load,
     "mesh": mesh,
+    "mesh_labels": mesh_labels,
     "pin": pin,
     "sample": sample,
     "segment": segment,

@@ -1,5 +1,6 @@
 """The worker's loop. It lives for as long as Slicer holds the lock on a file in their folder."""
 
+import json
 import os
 import shutil
 import sys
@@ -7,17 +8,33 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg_slicer.child_process import take_lock
-from surfaceseg_slicer.worker.messages import LIFELINE, REPLY, REQUEST, UNWANTED, Message, take_message, write_message
+from surfaceseg_slicer.worker.messages import (
+    LIFELINE,
+    PROGRESS,
+    REPLY,
+    REQUEST,
+    UNWANTED,
+    Message,
+    take_message,
+    write_message,
+)
 
 
 def stop_if_unwanted(*_: object) -> None:
     """For operations to call often, so that a newer request need not wait for the end of one that it superseded."""
     if Path(sys.argv[1], UNWANTED).exists():
         raise SurfaceSegError("The request was withdrawn.")
+
+
+def report_progress(phase: str, fraction: float) -> None:
+    stop_if_unwanted()
+    with suppress(OSError):  # no result should be lost over it
+        Path(sys.argv[1], PROGRESS).write_text(json.dumps([phase, fraction]))
 
 
 def serve_requests(operations: dict[str, Callable[..., Message]]) -> None:

@@ -1,0 +1,1 @@
+"""The PriorNetSeg module: a labelled template gives every structure."""
