@@ -9,7 +9,9 @@ from surfaceseg_slicer.model_store import ModelStore
 
 
 def write(path, name="Liver", sequence="CT", weight=0.0, method="surface"):
-    info = model_file.ModelInfo(method, Structure(name), sequence, (), {})
+    info = model_file.ModelInfo(
+        method, Structure(name), sequence, (1,), {}, structures=(Structure("Part"),) * (method == "priornet")
+    )
     model_file.write_model(path, info, {"weight": np.array([weight])})
     return path
 

@@ -25,7 +25,8 @@ def train(dataset, output, *, method, name, sequence, labels, minutes, recipe, d
     resumed = checkpoint.exists()
     if method == "priornet":
         scores = {"Left <half>": {"dice": 0.9}, "Label 2": {"dice": 0.7}, "mean": {"dice": 0.8}}
-        info = replace(info, labels=(), scores=scores, training=facts | {"labels": labels, "resumed": resumed})
+        info = replace(info, labels=(1, 2), structures=(Structure("Left <half>"), Structure("Label 2")))
+        info = replace(info, scores=scores, training=facts | {"labels": labels, "resumed": resumed})
         for file in template_files(output):
             file.write_text("a patient")
     write_model(output, info, {"weight": np.zeros(1)})

@@ -239,6 +239,20 @@ def test_the_real_trainer_makes_a_model_that_can_be_exported_and_imported(
     assert "not a model file" in ui.modelFilesLabel.text and len(announced) == 2
 
 
+def test_the_real_trainer_learns_prior_net_from_a_single_case(bench, open_tab, store, announced, tmp_path):
+    add_case(tmp_path / "one", "anna", *ball(0))
+    (tmp_path / "one" / "structures.csv").write_text("value,name\n1,Inner\n2,Outer\n")
+    ui = open_tab("priornet").ui
+    ui.minutesSpinBox.value = 0.1
+    start(bench, ui, tmp_path / "one", "Halves")
+    bench.wait_until(lambda: ui.startButton.enabled, seconds=180)
+    assert announced == ["user/halves"] and "too few cases to score" in ui.jobStatusLabel.text, ui.jobStatusLabel.text
+    entry = store.entries("priornet")[-1]
+    assert [each.name for each in entry.info.structures] == ["Inner", "Outer"]
+    assert entry.has_template_files and ui.exportTemplateCheckBox.visible
+    assert not list((store.folder / "jobs").rglob("model*"))
+
+
 def test_the_real_trainer_cross_validates(bench, open_tab, dataset, store, announced):
     ui = open_tab().ui
     bench.click(ui.trainAdvancedSection)
@@ -453,8 +467,10 @@ def test_a_killed_job_is_resumed_and_its_template_stays_private(
 
     surface = open_tab().ui
     bench.wait_until(lambda: surface.discardButton.visible and not beside.uncollected)
+    (beside.folder / ".surfaceseg-0").mkdir()
+    (beside.folder / ".surfaceseg-0" / "model.template.nrrd").write_text("half a patient")
     bench.click(surface.discardButton)
-    assert not surface.resumeButton.visible and not list(beside.folder.glob("model*"))
+    assert not surface.resumeButton.visible and not list(beside.folder.rglob("model*"))
 
 
 def test_the_tab_is_built_before_the_first_run_install_and_wakes_after_it(bench, monkeypatch):

@@ -1,6 +1,7 @@
 """Training jobs as Slicer sees them: one folder each, kept beside the user's models."""
 
 import json
+import shutil
 import uuid
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
@@ -96,6 +97,8 @@ class Job(Task):
         """Delete what resuming would need. The template among it is a patient's scan."""
         for path in self.folder.glob("model.*"):
             path.unlink(missing_ok=True)
+        for drafts in self.folder.glob(".surfaceseg-*"):  # what a kill left half written
+            shutil.rmtree(drafts, ignore_errors=True)
 
 
 def start_job(store: ModelStore, settings: JobSettings) -> Job:
