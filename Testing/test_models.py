@@ -29,7 +29,7 @@ def altered(path, header=(), settings=(), tensors=()):
         (lambda path: torch.save({"a": 1}, path), "not a model file"),
         (lambda path: save_file({"a": np.zeros(1)}, path), "not a SurfaceSeg model"),
         (lambda path: altered(path, header={"format": 99}), "upgrade"),
-        (lambda path: altered(path, header={"method": "other"}), "surface model is needed"),
+        (lambda path: altered(path, header={"method": "other"}), "unknown method"),
         (lambda path: altered(path, settings={"colour": 1}), "settings"),
         (lambda path: altered(path, settings={"column_widths": [4, 4]}), "do not fit"),
         (lambda path: altered(path, tensors={"crf.log_values": np.full(6, np.nan)}), "not finite"),

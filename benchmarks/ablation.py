@@ -15,7 +15,7 @@ from surfaceseg.cli.shared import score_table
 from surfaceseg.surface.model import SurfaceModel
 from surfaceseg.surface.settings import RECIPES
 from surfaceseg.training.dataset import read_case
-from surfaceseg.training.evaluation import CaseScores, SimulatedUser, cases_of, mean_scores
+from surfaceseg.training.evaluation import CaseScores, SimulatedUser, cases_of, mean_scores, mesh_scores
 
 
 def model_of(name: str, dataset: str, minutes: float) -> SurfaceModel:
@@ -44,9 +44,9 @@ def main() -> None:
             image, mask = read_case(files, model.info.labels or None)
             for variant, model.network.crf.iterations in (("without the CRF", 0), ("whole", iterations)):
                 results = list(user.results(model, files.name, image, mask))
-                rows[variant] += [CaseScores.of(files.name, kind, result, mask) for kind, result in results]
+                rows[variant] += [mesh_scores(files.name, kind, result, mask) for kind, result in results]
             starts = [(kind, replace(result, mesh=result.presegmentation)) for kind, result in results]
-            rows["presegmentation"] += [CaseScores.of(files.name, kind, result, mask) for kind, result in starts]
+            rows["presegmentation"] += [mesh_scores(files.name, kind, result, mask) for kind, result in starts]
         for variant, scores in rows.items():
             print(f"{model.info.training['recipe']}, {variant}\n{score_table(mean_scores(scores))}")
 

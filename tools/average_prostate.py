@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from surfaceseg.files.model_file import find_model, read_model_info
 from surfaceseg.geometry.cube_sphere import cube_sphere
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume, transform
 from surfaceseg.phantom import AVERAGE
+from surfaceseg.training.clock import Watch
 from surfaceseg.training.held_cases import Case
-from surfaceseg.training.loop import Watch
-from surfaceseg.training.run import read_cases
+from surfaceseg.training.reading import read_cases
 
 SHAPE, SPACING_MM = np.array([112, 112, 48]), np.array([1.1, 1.1, 1.8])
 
@@ -33,7 +34,7 @@ def radii(case: Case, directions: np.ndarray) -> np.ndarray:
 
 
 def main(dataset: Path) -> None:
-    cases = read_cases(dataset, None, Watch(1e6))
+    cases = read_cases(dataset, read_model_info(find_model("prostate")), Watch(1e6))[1]
     affine = np.diag([*SPACING_MM, 1.0])
     affine[:3, 3] = -SPACING_MM * (SHAPE - 1) / 2
     points = transform(affine, np.indices(SHAPE).reshape(3, -1).T)

@@ -22,11 +22,14 @@ from surfaceseg.files.model_file import BUNDLED, ModelInfo, read_model_info, rea
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.models import load_model
 from surfaceseg.structure import known_structure
+from surfaceseg.training.clock import Watch
 from surfaceseg.training.evaluation import mean_scores
-from surfaceseg.training.fitting import HeldOut, Job, fit
+from surfaceseg.training.fitting import fit
 from surfaceseg.training.held_cases import Case, set_aside
-from surfaceseg.training.loop import Watch
-from surfaceseg.training.run import planned, read_cases
+from surfaceseg.training.jobs import Job
+from surfaceseg.training.reading import read_cases
+from surfaceseg.training.run import planned
+from surfaceseg.training.surface_task import measured
 
 DRAWS, STEPS = 5, 2500
 CREDIT = (
@@ -42,14 +45,14 @@ def splits(cases: list[Case]) -> dict[str, tuple[list[Case], list[Case]]]:
 
 
 def pack(dataset: Path, archive: Path) -> None:
-    cases = read_cases(dataset, None, UNHURRIED)
+    cases = read_cases(dataset, INFO, UNHURRIED)[1]
     arrays = {"names": np.array([(case.name, case.person, case.split) for case in cases])}
     for case in cases:
         for part, volume in (("image", case.image), ("mask", case.mask)):
             arrays |= {f"{case.name} {part}": volume.array, f"{case.name} {part} affine": volume.affine}
     for part, split in splits(cases).items():
-        job = planned(INFO, "default", *split, UNHURRIED)
-        arrays |= {f"{part} settings": np.array(json.dumps(job.info.settings)), f"{part} shape": job.shape}
+        job = planned(INFO, "default", *split, UNHURRIED, choose_device("cpu")[0])
+        arrays |= {f"{part} settings": np.array(json.dumps(job.info.settings)), f"{part} shape": job.prior["shape"]}
     np.savez_compressed(archive, **arrays)
 
 
@@ -63,7 +66,7 @@ def unpack(archive: Path) -> dict[str, Job]:
         cases = [Case(name, *rest, volume(f"{name} image"), volume(f"{name} mask")) for name, *rest in names]
         settings = {part: json.loads(arrays[f"{part} settings"].item()) for part in splits(cases)}
         return {
-            part: Job(replace(INFO, settings=settings[part]), arrays[f"{part} shape"], "default", *split)
+            part: Job(replace(INFO, settings=settings[part]), {"shape": arrays[f"{part} shape"]}, "default", *split)
             for part, split in splits(cases).items()
         }
 
@@ -77,7 +80,7 @@ def finish(archive: Path, runs: Path) -> None:
     whole, twin = runs / "all.safetensors", runs / "train.safetensors"
     model = load_model(twin)
     uncalibrated = replace(model, info=replace(model.info, calibration={}))
-    held = HeldOut.measure(uncalibrated, unpack(archive)["train"].validation, DRAWS)
+    held = measured(uncalibrated, unpack(archive)["train"].validation, DRAWS)
     for source, target in ((twin, twin), (whole, BUNDLED / "prostate.safetensors")):
         write_model(target, held.written_into(read_model_info(source)), read_tensors(source))
     print(score_table(mean_scores(held.rows)))

@@ -2,9 +2,9 @@ import numpy as np
 import torch
 
 from surfaceseg.geometry.cube_sphere import cube_sphere
+from surfaceseg.networks import fold_normalisation
 from surfaceseg.surface.column_net import ColumnNet, FaceConv, pad_faces
 from surfaceseg.surface.settings import Settings
-from surfaceseg.surface.unet import fold_normalisation
 
 SPHERE = cube_sphere(4)
 

@@ -14,23 +14,25 @@ from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.validity import is_valid
 from surfaceseg.structure import Structure
 from surfaceseg.surface.settings import RECIPES
+from surfaceseg.training.clock import Watch
 from surfaceseg.training.dataset import add_case
 from surfaceseg.training.evaluation import SimulatedUser, mean_scores
-from surfaceseg.training.fitting import Job, fit
+from surfaceseg.training.fitting import fit
 from surfaceseg.training.held_cases import Case
-from surfaceseg.training.loop import Watch
+from surfaceseg.training.jobs import Job
 from surfaceseg.training.planning import plan
-from surfaceseg.training.run import read_cases
+from surfaceseg.training.reading import read_cases
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
+EGG = ModelInfo("surface", Structure("Egg"), "", (), {})
 SMALL = {"voxel_widths": (8, 16), "voxel_depths": (1, 1), "column_widths": (8, 16)}
 
 
 def fitted(path, recipe, steps, device="cpu", organ=egg, **changes):
     cases = [Case(str(seed), str(seed), "", *organ(seed)) for seed in range(3)]
     settings, shape = plan(RECIPES[recipe].settings, cases)
-    info = ModelInfo("surface", Structure("Egg"), "", (), asdict(replace(settings, **changes)))
-    fit(Job(info, shape, recipe, cases, []), path, torch.device(device), Watch(1e6), steps=steps)
+    info = replace(EGG, settings=asdict(replace(settings, **changes)))
+    fit(Job(info, {"shape": shape}, recipe, cases, []), path, torch.device(device), Watch(1e6), steps=steps)
     return ss.load_model(path, device)
 
 
@@ -151,7 +153,7 @@ def test_a_stray_voxel_does_not_move_the_bounds(tmp_path):
     size = label_bounds(label).size
     label.array[1, 1, 1] = 1
     add_case(tmp_path, "speck", image, label)
-    np.testing.assert_allclose(read_cases(tmp_path, None, Watch(1e6))[0].bounds.size, size)
+    np.testing.assert_allclose(read_cases(tmp_path, EGG, Watch(1e6))[1][0].bounds.size, size)
 
 
 def test_labels_that_are_no_single_organ_of_the_usual_size_are_listed_by_case(tmp_path):
@@ -161,4 +163,4 @@ def test_labels_that_are_no_single_organ_of_the_usual_size_are_listed_by_case(tm
     for name, array in (("twice", twice), ("sliver", sliver)):
         add_case(egg_dataset(tmp_path, 1), name, image, ss.Volume(array, label.affine))
     with pytest.raises(ss.SurfaceSegError, match=r"'twice'.* in separate pieces.*\n.*'sliver' measures"):
-        read_cases(tmp_path, None, Watch(1e6))
+        read_cases(tmp_path, EGG, Watch(1e6))

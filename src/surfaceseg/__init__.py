@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from surfaceseg.geometry.prompts import Point as Point
     from surfaceseg.geometry.volume import Volume as Volume
     from surfaceseg.models import load_model as load_model
+    from surfaceseg.priornet.template import Template as Template
     from surfaceseg.shapes import quad_mesh as quad_mesh
     from surfaceseg.training.evaluation import evaluate as evaluate
     from surfaceseg.training.run import train as train
@@ -27,6 +28,7 @@ _HOMES = {
     "Point": "geometry.prompts",
     "QuadMesh": "geometry.mesh",
     "SurfaceSegError": "errors",
+    "Template": "priornet.template",
     "Volume": "geometry.volume",
     "evaluate": "training.evaluation",
     "load_model": "models",

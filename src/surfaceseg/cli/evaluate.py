@@ -1,4 +1,4 @@
-"""Score a model on labelled scans, with seeded, imprecise prompts."""
+"""Score a model on labelled scans; a surface model gets seeded, imprecise prompts."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
@@ -9,7 +9,18 @@ from surfaceseg.errors import SurfaceSegError
 def describe(parser: ArgumentParser) -> None:
     add_dataset(parser, "those that the model was trained on")
     add_model(parser)
-    parser.add_argument("-o", "--output", type=user_path, metavar="SCORES.csv", help="one row for each case and prompt")
+    parser.add_argument(
+        "-o", "--output", type=user_path, metavar="SCORES.csv", help="one row for each case and prompt or structure"
+    )
+    parser.add_argument(
+        "--template",
+        type=user_path,
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("IMAGE", "LABELS"),
+        help="for Prior-Net, in place of its own; may be repeated",
+    )
     prompts = parser.add_argument_group("cases and prompts", argument_default=SUPPRESS)
     prompts.add_argument("--split", help="only the cases with this split in cases.csv, such as val")
     prompts.add_argument("--draws", type=int, metavar="N", help="prompts of each kind for each case (default: 1)")
@@ -24,6 +35,7 @@ def describe(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from surfaceseg.files.atomic import check_writable
     from surfaceseg.files.score_table import write_scores
+    from surfaceseg.priornet.template import Template
     from surfaceseg.training.evaluation import evaluate, mean_scores
 
     output = options.output
@@ -36,7 +48,8 @@ def run(options: Namespace) -> None:
         for name in ("split", "draws", "pins", "seed", "box_error_mm", "point_error_mm")
         if name in options
     }
-    rows = evaluate(options.dataset, open_model(options), labels=options.labels, **given)
+    model, templates = open_model(options), [Template.read(*pair) for pair in options.template]
+    rows = evaluate(options.dataset, model, labels=options.labels, templates=templates, **given)
     if output:
-        write_scores(output, rows)
+        write_scores(output, rows, "prompt" if model.info.method == "surface" else "structure")
     print(f"Mean scores on {len({row.case for row in rows})} cases:\n{score_table(mean_scores(rows))}")

@@ -20,7 +20,11 @@ def run(options: Namespace) -> None:
     for name in [options.model] if options.model else bundled:
         info = read_model_info(find_model(name))
         subject = " on ".join(filter(None, (info.structure.name, info.sequence)))
-        print(f"{name}: {subject}, from a {' or a '.join(Settings.of(info).prompts)}")
+        if info.method == "priornet":
+            structures = ", ".join(f"{value} {structure.name}" for value, structure in info.by_label.items())
+            print(f"{name}: {subject}, by Prior-Net: {structures}")
+        else:
+            print(f"{name}: {subject}, from a {' or a '.join(Settings.of(info).prompts)}")
         if info.scores:
             print(score_table(info.scores))
     if not options.model:

@@ -3,16 +3,15 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from surfaceseg.surface.model import SurfaceModel
+from typing import Any
 
 _COLUMNS = {"dice": ("Dice", 3), "asd_mm": ("ASD, mm", 2), "hd_mm": ("HD, mm", 1), "hd95_mm": ("HD95, mm", 1)}
 
 
 def user_path(text: str) -> Path:
-    return Path(text).expanduser()
+    from surfaceseg.files.conventions import as_path
+
+    return as_path(text)
 
 
 def add_outputs(parser: ArgumentParser, formats: str) -> None:
@@ -42,14 +41,13 @@ def add_dataset(parser: ArgumentParser, default_labels: str) -> None:
     parser.add_argument("dataset", type=user_path, metavar="DATASET", help="a folder with images/ and labels/")
     parser.add_argument(
         "--labels",
-        type=int,
         nargs="+",
-        metavar="N",
-        help=f"label values to merge into the organ (default: {default_labels})",
+        metavar="LABEL",
+        help=f"values or names, which a surface model merges and Prior-Net keeps apart (default: {default_labels})",
     )
 
 
-def open_model(options: Namespace) -> "SurfaceModel":
+def open_model(options: Namespace) -> Any:
     from surfaceseg.devices import NO_GPU
     from surfaceseg.models import load_model
 
@@ -60,14 +58,17 @@ def open_model(options: Namespace) -> "SurfaceModel":
 
 
 def score_table(scores: dict[str, dict[str, float]]) -> str:
-    """Mean scores by kind of prompt, with their 95 % confidence intervals."""
+    """Mean scores by kind of prompt or by structure, with their 95 % confidence intervals."""
 
     def cell(means: dict[str, float], key: str, digits: int) -> str:
         return " +- ".join(f"{means[name]:.{digits}f}" for name in (key, f"{key}_margin") if name in means)
 
-    lines = ["prompt" + "".join(f"{title:>17}" for title, _ in _COLUMNS.values())]
-    for prompt, means in scores.items():
+    subject = "prompt" if scores.keys() <= {"box", "point"} else "structure"
+    width = max(map(len, [subject, *scores]))
+    columns = {key: column for key, column in _COLUMNS.items() if any(key in means for means in scores.values())}
+    lines = [subject.ljust(width) + "".join(f"{title:>17}" for title, _ in columns.values())]
+    for name, means in scores.items():
         lines.append(
-            f"{prompt:<6}" + "".join(f"{cell(means, key, digits):>17}" for key, (_, digits) in _COLUMNS.items())
+            name.ljust(width) + "".join(f"{cell(means, key, digits):>17}" for key, (_, digits) in columns.items())
         )
     return "\n".join(lines)

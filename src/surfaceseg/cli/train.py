@@ -14,10 +14,13 @@ def describe(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="MODEL", help="the .safetensors file to write"
     )
-    parser.add_argument("--method", choices=["surface"], default="surface")
+    parser.add_argument("--method", choices=["surface", "priornet"], default="surface", help="(default: surface)")
     parser.add_argument("--minutes", type=float, default=5.0, metavar="N", help="for the whole command (default: 5)")
     parser.add_argument(
-        "--recipe", default="default", metavar="NAME", help="default, zhou-ellipsoid, zhou-mean-shape or zhou-spleen"
+        "--recipe",
+        default="default",
+        metavar="NAME",
+        help="default; zhou-ellipsoid, zhou-mean-shape, zhou-spleen; xie-3d, xie-2d",
     )
     parser.add_argument("--name", help="the organ's name in results (default: the model file's name)")
     parser.add_argument(
@@ -31,6 +34,7 @@ def describe(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from tqdm import tqdm
 
+    from surfaceseg.files.model_file import template_files
     from surfaceseg.training.run import train
 
     stop = threading.Event()
@@ -73,4 +77,8 @@ def run(options: Namespace) -> None:
     if info.scores:
         print(f"Mean scores on {facts['validation_cases']} held-out cases:\n{score_table(info.scores)}")
     else:
-        print("No case was held out and scored, so the model has no scores and its uncertainty is not calibrated.")
+        uncalibrated = " and its uncertainty is not calibrated" * (info.method == "surface")
+        print(f"No case was held out and scored, so the model has no scores{uncalibrated}.")
+    if facts.get("template") == "beside":
+        files = " and ".join(path.name for path in template_files(options.output))
+        print(f"Its template is one patient's scan, kept beside it as {files}. Share those only if you may.")

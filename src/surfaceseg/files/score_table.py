@@ -13,11 +13,11 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]]) -> None:
-    """Write rows of case, prompt and scores."""
+def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]], subject: str = "prompt") -> None:
+    """Write rows of case, prompt or structure, and scores."""
     # The byte-order mark tells Excel that this is UTF-8.
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
         table = csv.writer(file)
-        table.writerow(["case", "prompt", *Scores._fields])
+        table.writerow(["case", subject, *Scores._fields])
         for case, prompt, scores in rows:
-            table.writerow([as_text(case), prompt, *(f"{value:.4f}" for value in scores)])
+            table.writerow([as_text(case), as_text(prompt), *(f"{value:.4f}" for value in scores)])

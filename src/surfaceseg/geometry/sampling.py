@@ -1,5 +1,6 @@
 """The one sampler: a volume's native voxels, read at any world position."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -45,7 +46,13 @@ class Sampler:
         values = interpolate(self.voxels.expand(len(points), -1, -1, -1, -1), positions)[:, 0]
         return values, coverage(positions, self.half_extent)
 
+    def spread(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The same at (..., 3) points of no batch. They are made into one, since torch gives each item a thread."""
+        values, inside = self(points.reshape(math.gcd(points[..., 0].numel(), 8), -1, 3))
+        return values.view(points.shape[:-1]), inside.view(points.shape[:-1])
+
 
 def coverage(positions: Tensor, half_extent: Tensor) -> Tensor:
     """1 in the image and 0 outside, at (..., 3) positions. The edge is 1 mm wide, so rounding cannot flip a sample."""
-    return (((1 - positions.abs()) * half_extent).amin(-1) + 0.5).clamp(0, 1)
+    i, j, k = ((1 - positions.abs()) * half_extent).unbind(-1)  # `amin` is slow over so short an axis
+    return (torch.minimum(torch.minimum(i, j), k) + 0.5).clamp(0, 1)

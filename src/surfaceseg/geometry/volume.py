@@ -45,9 +45,14 @@ class Volume:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @property
+    def corners(self) -> np.ndarray:
+        """(8, 3) the voxels' outer corners in RAS mm."""
+        return self.to_world(np.array(list(product(*((-0.5, n - 0.5) for n in self.array.shape)))))
+
+    @property
     def bounds(self) -> Box:
         """The bounds of the voxels' outer corners along R, A and S."""
-        return Box.around(self.to_world(np.array(list(product(*((-0.5, n - 0.5) for n in self.array.shape))))))
+        return Box.around(self.corners)
 
     def to_world(self, indices: np.ndarray) -> np.ndarray:
         """(..., 3) voxel indices, whole or not, as RAS mm."""

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from surfaceseg.geometry.cube_sphere import cube_sphere
+from surfaceseg.networks import normalised
 from surfaceseg.surface.settings import Settings
-from surfaceseg.surface.unet import UNet, normalised
+from surfaceseg.surface.unet import UNet
 
 
 @cache

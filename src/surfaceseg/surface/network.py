@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from surfaceseg.geometry.columns import Columns, boundary_logits, expected_positions, flow_columns, ray_columns
 from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
+from surfaceseg.geometry.intensities import standardised, statistics
 from surfaceseg.geometry.sampling import Image, interpolate
 from surfaceseg.surface.column_net import ColumnNet
 from surfaceseg.surface.crf import CRF
-from surfaceseg.surface.intensities import standardised, statistics
 from surfaceseg.surface.presegmentation import Frames, Presegmentation
 from surfaceseg.surface.settings import VIEW, Settings
 from surfaceseg.surface.voxel_net import VoxelNet, cell_centres

@@ -1,12 +1,13 @@
 """A surface model's settings, and the recipes that they start from. Needs no torch."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo
+from surfaceseg.files.model_settings import Range, read_settings
 from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.prompts import Box, Point, Prompt, format_position
@@ -19,6 +20,22 @@ _KINDS: dict[type, str] = {Point: "point", Box: "box", QuadMesh: "presegmentatio
 _FARTHEST = 12  # a box that differs from the usual organ by this factor is a slip of the mouse
 
 Triple = tuple[float, float, float]
+
+_RANGES = {
+    "voxel_widths": Range(1, 256, (range(6),)),
+    "voxel_depths": Range(0, 4, (range(6),)),
+    "column_widths": Range(1, 128, (range(1, 6),)),
+    "column_level": Range(2, MESH_LEVEL),
+    "column_samples": Range(4, 128),
+    "column_fold": Range(1, 8),
+    "crf_iterations": Range(0, 20),
+    "column_step_mm": Range(1e-4, 20.0),
+    "point_box_mm": Range(1e-2, 5e3, ((3,),)),
+    "organ_mm": Range(1e-2, 5e3, ((3,),)),
+    "window": Range(-1e30, 1e30, ((2,),), optional=True),
+    "view_cells": Range(8, 64, ((3,),)),
+    "view_stride": Range(1, 4, ((3,),)),
+}
 
 
 @dataclass(frozen=True)
@@ -56,11 +73,11 @@ class Settings:
     def of(cls, info: ModelInfo) -> "Settings":
         if info.method != "surface":
             raise SurfaceSegError(f"The model's method is '{info.method}', but a surface model is needed.")
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in info.settings.items()}
-        try:
-            return cls(**values)
-        except TypeError:
-            raise SurfaceSegError("The model is damaged: its settings are not those of a surface model.") from None
+        settings = read_settings(cls, info.settings, _RANGES)
+        known = isinstance(settings.prompts, tuple) and all(kind in ("box", "point") for kind in settings.prompts)
+        if not known or not settings.prompts:
+            raise SurfaceSegError("The model is damaged: its settings name no kind of prompt that we know.")
+        return settings
 
 
 @dataclass(frozen=True)

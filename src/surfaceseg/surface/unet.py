@@ -4,23 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from surfaceseg.networks import normalised
 
 Layer = Callable[[int, int], nn.Module]  # from input and output channels
-
-
-def normalised(layer: nn.Module, channels: int) -> nn.Sequential:
-    return nn.Sequential(layer, nn.BatchNorm3d(channels))
-
-
-def fold_normalisation(network: nn.Module) -> None:
-    """Merge each `normalised` pair of an evaluating network into one faster layer. It can then no longer train."""
-    for pair in list(network.modules()):
-        if isinstance(pair, nn.Sequential) and len(pair) == 2 and isinstance(pair[1], nn.BatchNorm3d):
-            layer = pair[0]
-            assert isinstance(layer, nn.Conv3d | nn.ConvTranspose3d)
-            pair[0] = fuse_conv_bn_eval(layer, pair[1], transpose=layer.transposed)
-            del pair[1]
 
 
 class Residual(nn.Module):

@@ -5,8 +5,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from surfaceseg.networks import normalised
 from surfaceseg.surface.settings import VIEW, Settings
-from surfaceseg.surface.unet import UNet, normalised
+from surfaceseg.surface.unet import UNet
 
 
 def cell_centres(shape: tuple[int, ...]) -> Tensor:

@@ -13,15 +13,16 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
+from surfaceseg.geometry.intensities import windowed
 from surfaceseg.geometry.labels import label_corners
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.sampling import Sampler, coverage, interpolate
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.surface.intensities import windowed
 from surfaceseg.surface.settings import Settings
 from surfaceseg.training.held_cases import Case
 
 _OUTLINE_POINTS = 768
+_DEVICE_BYTES = 2**30  # of cases that stay on the device; any more are brought there for each step
 _WAVES = 8  # sinusoids that make up a warp and a bias field
 
 
@@ -64,6 +65,41 @@ class DeviceCase:
         return functional.interpolate(voxels, shape.astype(int).tolist(), mode="trilinear")
 
 
+class DeviceCases(dict[Case, DeviceCase]):
+    """Makes each when it is first drawn, and keeps it if there is room."""
+
+    def __init__(self, window: tuple[float, float] | None, device: torch.device) -> None:
+        self.window, self.device, self.room = window, device, _DEVICE_BYTES
+
+    def __missing__(self, case: Case) -> DeviceCase:
+        made = DeviceCase(case, self.window, self.device)
+        if (size := 4 * (made.image.voxels.numel() + made.label.voxels.numel())) <= self.room:
+            self[case], self.room = made, self.room - size
+        return made
+
+
+class Scanner:
+    """B made-up scanners, each with a contrast and a noise of its own."""
+
+    def __init__(
+        self, count: int, contrast: float, rng: np.random.Generator, device: torch.device, noise: float = 0.08
+    ) -> None:
+        drawn = [
+            np.exp(rng.normal(0, 0.3 * contrast, count)),
+            rng.normal(0, 0.05 * contrast, count) * (rng.random(count) < 0.5),
+            rng.uniform(4, 12, count),
+            rng.uniform(0, noise, count) * (rng.random(count) < 0.4),
+        ]
+        values = torch.tensor(np.array(drawn), dtype=torch.float32, device=device)
+        self.gamma, self.ripple, self.ripple_rate, self.noise = values[..., None]
+
+    def __call__(self, values: Tensor, shading: Tensor) -> Tensor:
+        """(B, N) values from 0 to about 1 as these scanners would give them, under a logarithmic shading."""
+        values = ((values + 1e-3).log() * self.gamma).exp()
+        values = (values + self.ripple * torch.sin(values * self.ripple_rate)) * shading.exp()
+        return values + self.noise * torch.randn_like(values)
+
+
 class AugmentedBatch:
     """B made-up patients, each in a world of its own in which the organ lies near the origin."""
 
@@ -79,7 +115,7 @@ class AugmentedBatch:
         def sometimes(chance: float, *shape: int) -> np.ndarray:
             return (rng.random(count) < chance).reshape(count, *shape)
 
-        matrix = _random_matrices(count, mirror, rng)
+        matrix = random_matrices(count, mirror, rng)
         self.matrix, self.inverse = tensor(matrix), tensor(np.linalg.inv(matrix))
         self.center = torch.stack([case.center for case in cases])[:, None]
         # Wavelengths of one to a few organs, and amplitudes small enough that a warp cannot fold.
@@ -87,10 +123,7 @@ class AugmentedBatch:
         self.phases = tensor(rng.uniform(0, 2 * math.pi, (count, 1, _WAVES)))
         self.shifts = tensor(rng.normal(0, 0.018 * organ_mm, (count, _WAVES, 3)) * sometimes(0.8, 1, 1))
         self.bias = tensor(rng.normal(0, 0.12 * contrast, (count, _WAVES, 1)) * rng.random((count, 1, 1)))
-        self.gamma = tensor(np.exp(rng.normal(0, 0.3 * contrast, (count, 1))))
-        self.ripple = tensor(rng.normal(0, 0.05 * contrast, (count, 1)) * sometimes(0.5, 1))
-        self.ripple_rate = tensor(rng.uniform(4, 12, (count, 1)))
-        self.noise = tensor(rng.uniform(0, 0.08, (count, 1)) * sometimes(0.4, 1))
+        self.scanner = Scanner(count, contrast, rng, device)
         # Now and then the scan ends within the organ, below or above.
         heights = np.array([case.case.bounds.size[2] for case in cases])[:, None] * rng.uniform(0.2, 0.5, (count, 2))
         self.ends = tensor(np.where(rng.random((count, 2)) < 0.04, heights, 1e6) * (-1, 1))
@@ -127,9 +160,7 @@ class AugmentedBatch:
         waves = self._waves(flat)
         positions = self._positions(flat, waves, [case.image for case in self.cases])
         values = torch.cat([interpolate(*pair) for pair in zip(self.voxels, positions.split(1), strict=True)])[:, 0]
-        values = ((values + 1e-3).log() * self.gamma).exp()
-        values = (values + self.ripple * torch.sin(values * self.ripple_rate)) * (waves @ self.bias)[..., 0].exp()
-        values = values + self.noise * torch.randn_like(values)
+        values = self.scanner(values, (waves @ self.bias)[..., 0])
         inside = coverage(positions, torch.stack([case.image.half_extent for case in self.cases])[:, None])
         return values.view(points.shape[:-1]), (inside * self._scanned(flat)).view(points.shape[:-1])
 
@@ -141,7 +172,7 @@ class AugmentedBatch:
         return (torch.cat(values)[:, 0] * self._scanned(flat)).view(points.shape[:-1])
 
 
-def _random_matrices(count: int, mirror: bool, rng: np.random.Generator) -> np.ndarray:
+def random_matrices(count: int, mirror: bool, rng: np.random.Generator) -> np.ndarray:
     """(count, 3, 3) tilts and stretches. A few turn far, as the box that a user has rotated may."""
     degrees = rng.normal(0, (9, 5, 6), (count, 3)) * np.where(rng.random((count, 1)) < 0.1, 3, 1)
     scales = np.exp(rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.08, (count, 3)))

@@ -1,37 +1,36 @@
 """Scoring a model on labelled cases, with prompts as imprecise as a person's."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.label_choice import label_values
+from surfaceseg.files.label_choice import label_choice
 from surfaceseg.geometry.labels import label_bounds
-from surfaceseg.geometry.metrics import Scores, score, worst_place
+from surfaceseg.geometry.metrics import score, worst_place
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.rasterize import rasterize
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.models import load_model
+from surfaceseg.priornet.model import PriorNetModel
+from surfaceseg.priornet.template import Template
 from surfaceseg.surface.model import SurfaceModel
 from surfaceseg.surface.result import SurfaceResult
-from surfaceseg.training.dataset import CaseFiles, check_values_occur, find_cases, read_case
+from surfaceseg.training.dataset import CaseFiles, check_values_occur, find_cases, read_case, read_label_case
+from surfaceseg.training.priornet.scoring import label_scores
+from surfaceseg.training.scores import CaseScores
+from surfaceseg.training.scores import mean_scores as mean_scores
 
 BOX_ERROR_MM = 2.0  # Gaussian, on each face
 POINT_ERROR_MM = 3.0  # Gaussian, on each axis
 
 
-class CaseScores(NamedTuple):
-    case: str
-    prompt: str  # "box" or "point"
-    scores: Scores
-
-    @classmethod
-    def of(cls, case: str, prompt: str, result: SurfaceResult, mask: Volume) -> "CaseScores":
-        return cls(case, prompt, score(rasterize(result.mesh, mask), mask))
+def mesh_scores(case: str, prompt: str, result: SurfaceResult, mask: Volume) -> CaseScores:
+    return CaseScores(case, prompt, score(rasterize(result.mesh, mask), mask))
 
 
 def draw_prompt(kind: str, bounds: Box, error_mm: float, rng: np.random.Generator) -> Prompt:
@@ -81,27 +80,7 @@ class SimulatedUser:
                 yield kind, result
 
     def scores(self, model: SurfaceModel, name: str, image: Volume, mask: Volume) -> list[CaseScores]:
-        return [CaseScores.of(name, kind, result, mask) for kind, result in self.results(model, name, image, mask)]
-
-
-def mean_scores(rows: Iterable[CaseScores]) -> dict[str, dict[str, float]]:
-    """The means over cases by kind of prompt, then by metric.
-
-    With several cases, "<metric>_margin" is half the width of the mean's 95 % confidence interval.
-    """
-    from scipy.special import stdtrit
-
-    groups: dict[str, dict[str, list[Scores]]] = {}
-    for row in rows:
-        groups.setdefault(row.prompt, {}).setdefault(row.case, []).append(row.scores)
-    means = {}
-    for kind, cases in groups.items():
-        table = np.array([np.mean(draws, axis=0) for draws in cases.values()])
-        means[kind] = dict(zip(Scores._fields, table.mean(axis=0).tolist(), strict=True))
-        if len(table) > 1 and np.isfinite(table).all():
-            margins = stdtrit(len(table) - 1, 0.975) * table.std(axis=0, ddof=1) / np.sqrt(len(table))
-            means[kind] |= {f"{key}_margin": float(x) for key, x in zip(Scores._fields, margins, strict=True)}
-    return means
+        return [mesh_scores(name, kind, result, mask) for kind, result in self.results(model, name, image, mask)]
 
 
 def cases_of(dataset: str | Path, split: str | None) -> list[CaseFiles]:
@@ -113,18 +92,33 @@ def cases_of(dataset: str | Path, split: str | None) -> list[CaseFiles]:
 
 def evaluate(
     dataset: str | Path,
-    model: SurfaceModel | str | Path,
+    model: SurfaceModel | PriorNetModel | str | Path,
     *,
-    labels: Sequence[int] | None = None,
+    labels: Sequence[int | str] | None = None,
     split: str | None = None,
+    templates: Sequence[Template] = (),
     **user: Any,
 ) -> list[CaseScores]:
     """Score a model on a data set, or on the cases of one `split`. `labels` default to those it was trained on.
 
-    The other options are those of `SimulatedUser`.
+    `templates` are for a Prior-Net model. The other options, those of `SimulatedUser`, are for a surface model.
     """
-    simulated, cases, values = SimulatedUser(**user), cases_of(dataset, split), label_values(labels)
-    model = model if isinstance(model, SurfaceModel) else load_model(model)
-    check_values_occur(cases, values)
-    values = values or model.info.labels
-    return [row for files in cases for row in simulated.scores(model, files.name, *read_case(files, values))]
+    simulated, cases, chosen = SimulatedUser(**user), cases_of(dataset, split), label_choice(labels)
+    model = model if isinstance(model, SurfaceModel | PriorNetModel) else load_model(model)
+    if isinstance(model, PriorNetModel):
+        if user or set(chosen) not in (set(), set(model.info.labels)):
+            raise SurfaceSegError("A Prior-Net model takes no prompts, and is scored on all of its own labels.")
+        return [row for files in cases for row in _label_rows(model, files, templates)]
+    if templates:
+        raise SurfaceSegError("Templates are for Prior-Net models, and this is a surface model.")
+    check_values_occur(cases, chosen)
+    chosen = chosen or model.info.labels
+    return [row for files in cases for row in simulated.scores(model, files.name, *read_case(files, chosen))]
+
+
+def _label_rows(model: PriorNetModel, files: CaseFiles, templates: Sequence[Template]) -> list[CaseScores]:
+    image, reference = read_label_case(files, model.info.by_label)
+    try:
+        return label_scores(files.name, model.segment(image, templates=templates), reference)
+    except SurfaceSegError as error:
+        raise SurfaceSegError(f"Case '{files.name}': {error}") from None

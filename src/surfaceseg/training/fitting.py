@@ -1,76 +1,69 @@
-"""One training run on cases in memory. For a compact organ it needs only torch, numpy, scipy and safetensors."""
+"""One training run, of either method, on cases that have been read."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+import logging
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from surfaceseg import __version__
-from surfaceseg.files.model_file import ModelInfo, write_model
-from surfaceseg.surface.model import SurfaceModel, stored_tensors
-from surfaceseg.surface.network import SurfaceNet
-from surfaceseg.surface.settings import RECIPES, Settings
-from surfaceseg.training.calibration import Observation, calibrate
-from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM, CaseScores, SimulatedUser, care, mean_scores
-from surfaceseg.training.held_cases import Case, at_most
-from surfaceseg.training.loop import Watch, run_loop
+from surfaceseg.networks import is_out_of_memory
+from surfaceseg.training.checkpoint import Checkpoint
+from surfaceseg.training.clock import Watch
+from surfaceseg.training.held_cases import at_most
+from surfaceseg.training.jobs import HeldOut, Job, Task
+from surfaceseg.training.loop import Diverged, Place, run_loop
+from surfaceseg.training.priornet.task import PriorTask
 from surfaceseg.training.surface_task import SurfaceTask
 
+TASKS: dict[str, Callable[[Job, torch.device, int], Task]] = {"surface": SurfaceTask, "priornet": PriorTask}
 _SCORING_SHARE = 0.025  # of the budget, for one validation
+_log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """What was seen on cases that a model was not trained on."""
+class _Fitted:
+    """A task that outlives a full GPU: it takes smaller batches, and at last moves to the CPU."""
 
-    rows: list[CaseScores] = field(default_factory=list)
-    observations: list[Observation] = field(default_factory=list)
+    def __init__(self, job: Job, device: torch.device, seed: int) -> None:
+        self.job, self.seed, self.device = job, seed, device
+        self._task: Task | None = None
 
-    @classmethod
-    def measure(cls, model: SurfaceModel, cases: Sequence[Case], draws: int = 1) -> "HeldOut":
-        """The model must not be calibrated yet."""
-        held, scale = cls(), care(model.network.settings.organ_mm)
-        user = SimulatedUser(draws, box_error_mm=scale * BOX_ERROR_MM, point_error_mm=scale * POINT_ERROR_MM)
-        for case in cases:
-            for kind, result in user.results(model, case.name, case.image, case.mask):
-                held.rows.append(CaseScores.of(case.name, kind, result, case.mask))
-                held.observations.append(Observation.of(result, case.mask))
-        return held
+    def __call__(self, work: Callable[[Task], Answer]) -> Answer:
+        while True:
+            try:
+                self._task = self._task or TASKS[self.job.info.method](self.job, self.device, self.seed)
+                return work(self._task)
+            except RuntimeError as error:
+                if self.device.type == "cpu" or not is_out_of_memory(error):
+                    raise
+            self._shrink()  # only out here has the failed step let go of its tensors
 
-    def __add__(self, other: "HeldOut") -> "HeldOut":
-        return HeldOut(self.rows + other.rows, self.observations + other.observations)
-
-    def written_into(self, info: ModelInfo) -> ModelInfo:
-        if not self.rows:
-            return info
-        facts = info.training | {"validation_cases": len({row.case for row in self.rows})}
-        return replace(
-            info, scores=mean_scores(self.rows), calibration=asdict(calibrate(self.observations)), training=facts
-        )
-
-
-@dataclass(frozen=True)
-class Job:
-    info: ModelInfo  # with the planned settings
-    shape: np.ndarray  # (V, 3) mm, for the presegmentation
-    recipe: str
-    training: Sequence[Case]
-    validation: Sequence[Case]
+    def _shrink(self) -> None:
+        if self._task is not None and self._task.batch_size > 2:
+            self._task.batch_size //= 2
+            _log.warning("The GPU is out of memory: going on with batches of %d.", self._task.batch_size)
+            return
+        _log.warning("The GPU is out of memory: going on with the CPU.")
+        earlier, self.device = self._task, torch.device("cpu")
+        self._task = TASKS[self.job.info.method](self.job, self.device, self.seed + 1)
+        if earlier is not None:
+            self._task.optimiser.restore(earlier.optimiser.state())
 
 
-def seconds_to_score(job: Job, device: torch.device) -> float:
+def seconds_to_score(job: Job, device: torch.device, watch: Watch) -> float:
     """How long one case takes, timed with an untrained model."""
     with torch.random.fork_rng([]):
-        model = SurfaceModel(job.info, SurfaceNet(Settings.of(job.info), job.shape).to(device).eval())
-    case = job.training[0]
-    if device.type != "cpu":
-        HeldOut.measure(model, [case])  # a GPU's first call is far slower than the rest
-    start = time.monotonic()
-    HeldOut.measure(model, [case])
-    return time.monotonic() - start
+        fitted = _Fitted(job, device, 0)
+        # A GPU's first call is far slower than the rest.
+        fitted(lambda task: task.measure(job.training[: device.type != "cpu"]))
+        start = watch.elapsed
+        fitted(lambda task: task.measure(job.training[:1]))
+    return watch.elapsed - start
 
 
 def fit(
@@ -82,40 +75,58 @@ def fit(
     steps: int | None = None,
     seed: int = 0,
     case_seconds: float = 0.0,
+    keep: Callable[[Checkpoint], None] | None = None,
+    resumed: Checkpoint | None = None,
 ) -> HeldOut:
     """Train, keep the best model so far at `output`, and return the last validation.
 
     Without `output`, this is a fold of cross-validation. `case_seconds` is how long scoring a case takes.
     """
-    held, validation = HeldOut(), job.validation
+    held, validation, done = HeldOut(), job.validation, resumed.place.done if resumed else 0
     if output is not None and case_seconds:
-        validation = at_most(validation, max(4, int(_SCORING_SHARE * watch.seconds / case_seconds)))
+        affordable = _SCORING_SHARE * watch.seconds / case_seconds
+        validation = at_most(validation, max(min(4, int(6 * affordable)), int(affordable), 1))
 
     def validate() -> float | None:
         nonlocal held
+        if not fitted(lambda task: task.optimiser.is_finite()):
+            raise Diverged(done)
         if not validation:
             return None
-        held = HeldOut.measure(SurfaceModel(job.info, network.eval()), validation)
-        return float(np.mean([row.scores.dice for row in held.rows]))
+        held = fitted(lambda task: task.measure(validation))
+        return held.dice
 
-    def save(done: int) -> None:
-        facts = {
+    def step(fraction: float) -> float:
+        nonlocal done
+        done += 1
+        return fitted(lambda task: task.step(fraction))
+
+    def save(steps_done: int) -> None:
+        facts = job.info.training | {
             "version": __version__,
             "recipe": job.recipe,
             "cases": len(job.training),
             "validation_cases": 0,
-            "steps": done,
-            "batch": task.batch_size,
+            "steps": steps_done,
+            "batch": fitted(lambda task: task.batch_size),
             "seconds": round(watch.elapsed),
-            "device": device.type,
+            "device": fitted.device.type,
         }
         if output is not None:
-            write_model(output, held.written_into(replace(job.info, training=facts)), stored_tensors(network))
+            fitted(lambda task: task.write(output, held.written_into(replace(job.info, training=facts))))
 
+    def checkpoint(place: Place) -> None:
+        if keep is not None and fitted(lambda task: task.optimiser.is_finite()):
+            state = fitted(lambda task: task.optimiser.state())
+            keep(Checkpoint("", job.info, place, watch.elapsed, watch.spared, job.prior, state))
+
+    seed = int(np.random.SeedSequence([seed, done]).generate_state(1)[0]) if resumed else seed  # fresh batches
     # The caller's own random numbers go on as if no training had happened.
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
-        network = SurfaceNet(Settings.of(job.info), job.shape, RECIPES[job.recipe].crf).to(device)
-        task = SurfaceTask(network, RECIPES[job.recipe], job.training, seed)
-        run_loop(task.step, validate, save, watch, steps, case_seconds * len(validation), 10 if output else 1)
+        fitted = _Fitted(job, device, seed)
+        if resumed is not None:
+            fitted(lambda task: task.optimiser.restore(resumed.state))
+        seconds, place = case_seconds * len(validation), resumed.place if resumed else None
+        run_loop(step, validate, save, watch, steps, seconds, 10 if output else 1, checkpoint, place)
     return held

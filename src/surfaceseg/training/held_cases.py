@@ -1,16 +1,20 @@
-"""Cases held in memory for one run, and which of them are set aside."""
+"""Cases held for one run, and which of them are set aside."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.labels import label_bounds
+from surfaceseg.geometry.labels import label_bounds, trim
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume
+
+Item = TypeVar("Item")
 
 _ASIDE_SHARE = 0.15
 _TRAINED, _ASIDE = ("train", "training"), ("val", "valid", "validation", "test", "testing")
@@ -22,11 +26,17 @@ class Case:
     person: str
     split: str  # as the data set gives it, or ""
     image: Volume
-    mask: Volume  # 0 and 1
+    mask: Volume  # 0 and 1; for Prior-Net, classes
 
     @cached_property
     def bounds(self) -> Box:
         return label_bounds(self.mask)
+
+    @property
+    def fingerprint(self) -> int:
+        """Changes with any edit of the labels, and with most of the image."""
+        parts = self.mask.affine.round(3), self.image.array[::4, ::4, ::4], trim(self.mask).array
+        return zlib.crc32(b"".join(part.tobytes("F") for part in parts))
 
     def cropped(self) -> "Case":
         """A copy of only the organ's surroundings, wide enough for the look that follows a click."""
@@ -70,6 +80,6 @@ def _sides(cases: Sequence[Case], aside: set[str]) -> tuple[list[Case], list[Cas
     return [case for case in cases if case.person not in aside], [case for case in cases if case.person in aside]
 
 
-def at_most(cases: Sequence[Case], count: int) -> Sequence[Case]:
+def at_most(cases: Sequence[Item], count: int) -> Sequence[Item]:
     """An evenly spread choice."""
     return [cases[index * len(cases) // count] for index in range(count)] if len(cases) > count else cases

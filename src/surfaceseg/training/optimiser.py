@@ -1,10 +1,14 @@
 """The optimisers. With minutes to train, steps are few, and Muon is made to get far in few steps."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from surfaceseg.errors import SurfaceSegError
 
 _ADAM_SHARE = 0.3  # of Muon's rate
 
@@ -60,3 +64,35 @@ class Optimiser:
         for part, share in self.parts:
             part.param_groups[0]["lr"] = rate * share
             part.step()
+
+    def is_finite(self) -> bool:
+        return all(bool(tensor.isfinite().all()) for tensor in self.network.state_dict().values())
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The network's tensors, and the moments of each of its weights."""
+        tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
+        for name, weights in self.network.named_parameters():
+            for part, _ in self.parts:
+                tensors |= {f"{key}/{name}": tensor for key, tensor in part.state.get(weights, {}).items()}
+        return {name: np.array(tensor.detach().cpu().numpy(), order="C") for name, tensor in tensors.items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for path, array in state.items():
+            key, _, name = path.partition("/")
+            groups[key][name] = torch.from_numpy(array.copy())
+        try:
+            self.network.load_state_dict(groups.pop("network", {}))
+            named = dict(self.network.named_parameters())
+            for key, tensors in groups.items():
+                part = self.parts[key == "momentum"][0]
+                for name, tensor in tensors.items():
+                    weights = named[name]
+                    part.state[weights][key] = tensor if key == "step" else torch.empty_like(weights).copy_(tensor)
+        except (RuntimeError, KeyError, IndexError):
+            raise SurfaceSegError("The checkpoint is damaged: delete it, and training will start anew.") from None
+
+
+def schedule(fraction: float) -> float:
+    """The share of the full rate, `fraction` of the way through a run: a short rise, a plateau and a long fall."""
+    return min(0.1 + fraction / 0.03, 1, (1.01 - fraction) / 0.7)

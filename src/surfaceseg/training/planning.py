@@ -33,7 +33,7 @@ def _are_compact(cases: Sequence[Case]) -> bool:
     return bool(np.mean(shares) > 0.99)
 
 
-def _window(cases: Sequence[Case], sequence: str) -> tuple[float, float] | None:
+def ct_window(cases: Sequence[Case], sequence: str) -> tuple[float, float] | None:
     """For CT, the organ's Hounsfield units and its neighbours'. Unless `sequence` says, fat or air shows CT."""
     organ, darkest = [], []
     for case in cases:
@@ -47,7 +47,7 @@ def _window(cases: Sequence[Case], sequence: str) -> tuple[float, float] | None:
     return float(low) - _WINDOW_MARGIN_HU, float(high) + _WINDOW_MARGIN_HU
 
 
-def _resolution(image: Volume) -> np.ndarray:
+def resolution(image: Volume) -> np.ndarray:
     """(3,) mm: the spacing of the voxel axis that lies nearest to each of R, A and S."""
     return image.spacing[np.abs(image.affine[:3, :3] / image.spacing).argmax(axis=1)]
 
@@ -56,11 +56,11 @@ def plan(settings: Settings, cases: Sequence[Case], sequence: str = "") -> tuple
     """The complete settings, and the (V, 3) shape that presegmentations are made from."""
     sizes = np.array([case.bounds.size for case in cases])
     organ, some = np.median(sizes, axis=0), at_most(cases, 32)  # more would change only the wait
-    voxels = VIEW * organ / np.median([_resolution(case.image) for case in cases], axis=0)
+    voxels = VIEW * organ / np.median([resolution(case.image) for case in cases], axis=0)
     settings = replace(
         settings,
         presegmentation=settings.presegmentation or ("stretched" if _are_compact(some) else "mask"),
-        window=_window(some, sequence),
+        window=ct_window(some, sequence),
         organ_mm=tuple(organ.tolist()),
         view_cells=tuple(np.where(voxels > 24, 32, 24).tolist()),
         view_stride=tuple(np.where(voxels > 44, 2, 1).tolist()),

@@ -1,30 +1,38 @@
 """Training a model from a folder of cases."""
 
+import hashlib
+import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
-from itertools import count
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from secrets import token_hex
 
-import numpy as np
 import torch
 
 from surfaceseg.devices import choose_device
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.atomic import check_writable
-from surfaceseg.files.label_choice import label_values
+from surfaceseg.files.conventions import as_path
+from surfaceseg.files.label_choice import label_choice
 from surfaceseg.files.model_file import SUFFIX, ModelInfo, read_model_info, read_tensors, write_model
-from surfaceseg.geometry.prompts import format_position
+from surfaceseg.priornet import settings as priornet_settings
 from surfaceseg.structure import known_structure
-from surfaceseg.surface.settings import RECIPES
-from surfaceseg.training.dataset import check_values_occur, find_cases, read_case
-from surfaceseg.training.fitting import HeldOut, Job, fit, seconds_to_score
+from surfaceseg.surface import settings as surface_settings
+from surfaceseg.training.checkpoint import Checkpoint
+from surfaceseg.training.clock import Watch, waking_time
+from surfaceseg.training.destination import Destination
+from surfaceseg.training.fitting import fit, seconds_to_score
 from surfaceseg.training.held_cases import Case, cross_validation, set_aside
-from surfaceseg.training.loop import Watch
+from surfaceseg.training.jobs import HeldOut, Job
+from surfaceseg.training.loop import Diverged
 from surfaceseg.training.planning import plan
+from surfaceseg.training.priornet.planning import plan_job
 from surfaceseg.training.progress import Progress
+from surfaceseg.training.reading import read_cases
+from surfaceseg.training.shelf import Shelf
 
-_ODDEST_SIZE = 6  # a label that differs from the usual by this factor along an axis is a slip, or of another organ
+_RECIPES = {"surface": list(surface_settings.RECIPES), "priornet": list(priornet_settings.RECIPES)}
+_log = logging.getLogger(__name__)
 
 
 def train(
@@ -32,7 +40,7 @@ def train(
     output: str | Path,
     *,
     method: str = "surface",
-    labels: Sequence[int] | None = None,
+    labels: Sequence[int | str] | None = None,
     minutes: float = 5.0,
     recipe: str = "default",
     device: str = "auto",
@@ -44,19 +52,20 @@ def train(
     should_stop: Callable[[], bool] | None = None,
     started: float | None = None,
 ) -> ModelInfo:
-    """Train on a folder with `images/` and `labels/`, merging `labels` (default: all) into one organ called `name`.
+    """Train on a data set's `labels` (default: all). "surface" merges them into one organ; "priornet" keeps them apart.
 
-    The best model so far is kept at `output`, or beside it while an earlier model is there.
+    The best model so far is kept at `output`, or beside it while an earlier model is there. A run that was killed goes
+    on from its checkpoint when it is asked for again.
     `minutes` counts from `started`, a `time.monotonic()`, or from now.
     With `folds`, the model trains on every case, and its scores come from that many further runs within the budget.
     """
     watch = Watch(60 * minutes, on_progress, should_stop)
     watch = watch if started is None else replace(watch, started=started)
-    output = Path(output).expanduser()
-    if method != "surface":
-        raise SurfaceSegError(f"The method must be 'surface', not '{method}'.")
-    if recipe not in RECIPES:
-        raise SurfaceSegError(f"The recipe must be one of {', '.join(RECIPES)}, not '{recipe}'.")
+    output = as_path(output)
+    if method not in _RECIPES:
+        raise SurfaceSegError(f"The method must be 'surface' or 'priornet', not '{method}'.")
+    if recipe not in _RECIPES[method]:
+        raise SurfaceSegError(f"The recipe must be one of {', '.join(_RECIPES[method])}, not '{recipe}'.")
     if not 0 < minutes < math.inf:
         raise SurfaceSegError(f"The time budget must be a positive, finite number of minutes, not {minutes}.")
     if output.suffix != SUFFIX or output.is_dir():
@@ -64,80 +73,109 @@ def train(
     if seed < 0 or (folds is not None and folds < 2):
         raise SurfaceSegError("The seed must not be negative, and cross-validation needs at least 2 folds.")
     chosen, _ = choose_device(device, training=True)
-    info = ModelInfo(method, known_structure(name or output.stem), sequence, label_values(labels), {})
-    check_writable(output)
+    info = ModelInfo(method, known_structure(name or output.stem), sequence, label_choice(labels), {})
 
-    cases = read_cases(dataset, info.labels, watch)
-    # An earlier model stays until its successor is finished.
-    names = (output.with_suffix(f".partial{n or ''}{SUFFIX}") for n in count())
-    draft = next(path for path in names if not path.exists()) if output.exists() else output
-    if folds is None:
-        job = planned(info, recipe, *set_aside(cases), watch)
-        fit(job, draft, chosen, watch, seed=seed, case_seconds=seconds_to_score(job, chosen))
-    else:
-        _cross_validate(info, recipe, cases, folds, draft, chosen, watch, seed)
-    if draft != output:
-        if watch.stopped:
-            raise SurfaceSegError(f"Training was stopped, so '{output}' is unchanged; the new model is '{draft}'.")
-        draft.replace(output)
+    with waking_time() as now, Destination(output) as destination, Shelf(output.parent) as shelf:
+        watch = replace(watch, now=now)
+        info, cases = read_cases(dataset, info, watch, shelf)
+        request = _digest(
+            cases, method, info.labels, info.structure.name, sequence, float(minutes), recipe, folds, seed
+        )
+        if resumed := destination.resumable(request):
+            _log.warning("Going on from the checkpoint at step %d.", resumed.place.done)
+        info = replace(
+            info, training=info.training | {"run": resumed.info.training["run"] if resumed else token_hex(4)}
+        )
+        draft = destination.draft(info.training["run"])
+        if resumed and not draft.exists():
+            resumed.place.best = -1
+            resumed = None if resumed.fold else resumed  # the model that those folds were to score is gone
+        run = _Run(info, recipe, chosen, seed, request, destination.checkpoint, resumed, watch)
+        try:
+            run.hold_out(cases, draft) if folds is None else run.cross_validate(cases, folds, draft)
+        except Diverged:
+            destination.checkpoint.unlink(missing_ok=True)  # it would only lead here again
+            raise
+        destination.finish(draft, watch.stopped)
     return read_model_info(output)
 
 
-def _cross_validate(
+def planned(
     info: ModelInfo,
     recipe: str,
-    cases: list[Case],
-    folds: int,
-    output: Path,
-    device: torch.device,
+    training: Sequence[Case],
+    validation: Sequence[Case],
     watch: Watch,
-    seed: int,
-) -> None:
-    parts, held, before = cross_validation(cases, folds), HeldOut(), watch.elapsed
-    job = planned(info, recipe, cases, [], watch)
-    plan_seconds, case_seconds = watch.elapsed - before, seconds_to_score(job, device)
-    overheads = [plan_seconds + case_seconds * len(scored) for _, scored in parts]
-    if (needed := watch.elapsed + 1.5 * sum(overheads)) > watch.seconds:
-        raise SurfaceSegError(f"Cross-validating {len(cases)} cases needs at least {math.ceil(needed / 30)} minutes.")
-    # The model itself comes first, so that stopping early still leaves one.
-    fit(job, output, device, watch.share(1 + len(parts), sum(overheads)), seed=seed)
-    for done, part in enumerate(parts):
-        if watch.stopped:
-            return
-        share = watch.share(len(parts) - done, sum(overheads[done + 1 :]))
-        held += fit(planned(info, recipe, *part, watch), None, device, share, seed=seed, case_seconds=case_seconds)
-    if not watch.stopped:
-        write_model(output, held.written_into(read_model_info(output)), read_tensors(output))
-
-
-def planned(info: ModelInfo, recipe: str, training: Sequence[Case], validation: Sequence[Case], watch: Watch) -> Job:
+    device: torch.device,
+) -> Job:
     if not training:
         raise SurfaceSegError("No case is left to train on: cases.csv sets every person aside.")
+    if info.method == "priornet":
+        job = Job(info, {}, recipe, training, validation)
+        return plan_job(job, priornet_settings.RECIPES[recipe].settings, watch, device)
     watch.report("Finding the mean shape")
-    settings, shape = plan(RECIPES[recipe].settings, training, info.sequence)
-    return Job(replace(info, settings=asdict(settings)), shape, recipe, training, validation)
+    settings, shape = plan(surface_settings.RECIPES[recipe].settings, training, info.sequence)
+    return Job(replace(info, settings=asdict(settings)), {"shape": shape}, recipe, training, validation)
 
 
-def read_cases(dataset: str | Path, labels: Sequence[int] | None, watch: Watch) -> list[Case]:
-    """Every case, or an error that lists what is wrong with each bad one."""
-    found, cases, problems = find_cases(dataset), [], []
-    check_values_occur(found, labels or ())
-    for files in found:
-        if watch.stopped:
-            raise SurfaceSegError("Training was stopped before it began, so there is no model.")
-        watch.report("Reading cases")
-        try:
-            cases.append(
-                Case(files.name, files.person, files.split, *read_case(files, labels, one_piece=True)).cropped()
+@dataclass
+class _Run:
+    info: ModelInfo
+    recipe: str
+    device: torch.device
+    seed: int
+    request: str
+    checkpoint: Path
+    resumed: Checkpoint | None
+    watch: Watch
+
+    def hold_out(self, cases: list[Case], output: Path) -> None:
+        job = self._job(0, *set_aside(cases))
+        case_seconds = seconds_to_score(job, self.device, self.watch) if job.validation else 0
+        self._fit(0, job, output, self.watch, case_seconds, HeldOut())
+
+    def cross_validate(self, cases: list[Case], folds: int, output: Path) -> None:
+        # The model itself comes first, so that stopping early still leaves one.
+        parts, before = [(cases, []), *cross_validation(cases, folds)], self.watch.elapsed
+        first, held = (self.resumed.fold, self.resumed.held) if self.resumed else (0, HeldOut())
+        job = self._job(first, *parts[first])
+        plan_seconds, case_seconds = self.watch.elapsed - before, seconds_to_score(job, self.device, self.watch)
+        overheads = [plan_seconds + case_seconds * len(scored) for _, scored in parts]
+        if (needed := self.watch.elapsed + 1.5 * sum(overheads[1:])) > self.watch.seconds and not self.resumed:
+            raise SurfaceSegError(
+                f"Cross-validating {len(cases)} cases needs at least {math.ceil(needed / 30)} minutes."
             )
-        except SurfaceSegError as error:
-            problems.append(str(error))
-    if cases:
-        usual = np.median([case.bounds.size for case in cases], axis=0)
-        for case in cases:
-            if np.abs(np.log(case.bounds.size / usual)).max() > np.log(_ODDEST_SIZE):
-                sizes = f"{format_position(case.bounds.size)} mm, but the usual one {format_position(usual)} mm"
-                problems.append(f"The label of case '{case.name}' measures {sizes}.")
-    if problems:
-        raise SurfaceSegError("\n".join(problems))
-    return cases
+        for fold in range(first, len(parts)):
+            share = self.watch.share(len(parts) - fold, sum(overheads[fold + 1 :]))
+            job = job if fold == first else self._job(fold, *parts[fold])
+            held += self._fit(fold, job, None if fold else output, share, case_seconds, held)
+            if self.watch.stopped:
+                return
+        write_model(output, held.written_into(read_model_info(output)), read_tensors(output))
+
+    def _job(self, fold: int, training: Sequence[Case], validation: Sequence[Case]) -> Job:
+        if self.resumed and self.resumed.fold == fold:
+            return Job(self.resumed.info, self.resumed.prior, self.recipe, training, validation)
+        return planned(self.info, self.recipe, training, validation, self.watch, self.device)
+
+    def _fit(
+        self, fold: int, job: Job, output: Path | None, watch: Watch, case_seconds: float, held: HeldOut
+    ) -> HeldOut:
+        def keep(checkpoint: Checkpoint) -> None:
+            replace(checkpoint, request=self.request, fold=fold, held=held).write(self.checkpoint)
+
+        resumed = self.resumed if self.resumed and self.resumed.fold == fold else None
+        if resumed:  # the clock goes on from the checkpoint too
+            self.watch = replace(self.watch, started=self.watch.now() - max(resumed.elapsed, self.watch.elapsed))
+            watch = replace(self.watch, spared=resumed.spared)
+        return fit(
+            job, output, self.device, watch, seed=self.seed, case_seconds=case_seconds, keep=keep, resumed=resumed
+        )
+
+
+def _digest(cases: Sequence[Case], *options: object) -> str:
+    """The same for the same request, wherever the data set lies."""
+    digest = hashlib.sha256(ascii(options).encode())
+    for case in cases:
+        digest.update(ascii((case.name, case.person, case.split, case.fingerprint)).encode())
+    return digest.hexdigest()

@@ -3,55 +3,81 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from surfaceseg.files.model_file import ModelInfo, write_model
 from surfaceseg.geometry.columns import expected_positions, true_positions
+from surfaceseg.networks import stored_tensors
+from surfaceseg.surface.model import SurfaceModel
 from surfaceseg.surface.network import SurfaceNet, View
 from surfaceseg.surface.presegmentation import Frames
-from surfaceseg.surface.settings import ROUGH_REACH, VIEW, Recipe, Stage
-from surfaceseg.training.augmentation import AugmentedBatch, DeviceCase
-from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM, care
+from surfaceseg.surface.settings import RECIPES, ROUGH_REACH, VIEW, Settings, Stage
+from surfaceseg.training.augmentation import AugmentedBatch, DeviceCases
+from surfaceseg.training.calibration import Observation
+from surfaceseg.training.evaluation import BOX_ERROR_MM, POINT_ERROR_MM, SimulatedUser, care, mesh_scores
 from surfaceseg.training.held_cases import Case
-from surfaceseg.training.optimiser import Optimiser
+from surfaceseg.training.jobs import HeldOut, Job
+from surfaceseg.training.optimiser import Optimiser, schedule
 from surfaceseg.training.starting_meshes import StartingMeshes
 
 
+def measured(model: SurfaceModel, cases: Sequence[Case], draws: int = 1) -> HeldOut:
+    """The model must not be calibrated yet."""
+    held, scale = HeldOut(), care(model.network.settings.organ_mm)
+    user = SimulatedUser(draws, box_error_mm=scale * BOX_ERROR_MM, point_error_mm=scale * POINT_ERROR_MM)
+    for case in cases:
+        for kind, result in user.results(model, case.name, case.image, case.mask):
+            held.rows.append(mesh_scores(case.name, kind, result, case.mask))
+            held.observations.append(Observation.of(result, case.mask))
+    return held
+
+
 class SurfaceTask:
-    def __init__(self, network: SurfaceNet, recipe: Recipe, cases: Sequence[Case], seed: int) -> None:
-        self.network, self.recipe, self.settings = network, recipe, network.settings
-        self.device = network.device
-        self.cases = [DeviceCase(case, self.settings.window, self.device) for case in cases]
-        self.batch_size = 2 if recipe.published or self.device.type == "cpu" else 16
+    def __init__(self, job: Job, device: torch.device, seed: int) -> None:
+        self.info, self.recipe, self.settings, self.device = (
+            job.info,
+            RECIPES[job.recipe],
+            Settings.of(job.info),
+            device,
+        )
+        self.network = SurfaceNet(self.settings, job.prior["shape"], self.recipe.crf).to(device)
+        self.cases, self.on_device = job.training, DeviceCases(self.settings.window, device)
+        self.batch_size = 2 if self.recipe.published or device.type == "cpu" else 16
         self.organ_mm = float(np.mean(self.settings.organ_mm))
-        self.optimiser = Optimiser(network, adam_only=recipe.published)
+        self.optimiser = Optimiser(self.network, adam_only=self.recipe.published)
         self.rng = np.random.default_rng(seed)
         self.order = self._epochs()
         own = self.settings.presegmentation in ("mask", "contour")
-        self.starts = StartingMeshes(network, self.cases, self.rng) if own else None
+        self.starts = StartingMeshes(self.network, self.cases, self.rng) if own else None
 
-    def _epochs(self) -> Iterator[DeviceCase]:
+    def _epochs(self) -> Iterator[Case]:
         while True:
             yield from (self.cases[index] for index in self.rng.permutation(len(self.cases)))
 
+    def measure(self, cases: Sequence[Case]) -> HeldOut:
+        return measured(SurfaceModel(self.info, self.network.eval()), cases)
+
+    def write(self, path: Path, info: ModelInfo) -> None:
+        write_model(path, info, stored_tensors(self.network))
+
     def step(self, fraction: float) -> float:
-        """Train on one fresh batch, `fraction` of the way through the budget, and return its loss."""
         stage = next((stage for stage in self.recipe.stages if fraction < stage.until), self.recipe.stages[-1])
         if self.starts is None or stage.reaches == "voxels":
             cases = list(islice(self.order, self.batch_size))
         else:
             cases = self.starts.draw(self.batch_size)
-        batch = AugmentedBatch(cases, self.settings, self.rng)
+        batch = AugmentedBatch([self.on_device[case] for case in cases], self.settings, self.rng)
         self.network.train()
         view = self.network.look(batch.image, self._prompts(*batch.bounds()))
         loss = self._voxel_loss(view, batch)
         if stage.reaches != "voxels":
             loss = loss + self._column_loss(view, batch, stage)
-        schedule = 1 if self.recipe.published else min(0.1 + fraction / 0.03, 1, (1.01 - fraction) / 0.7)
-        self.optimiser.step(loss, stage.rate * schedule)
+        self.optimiser.step(loss, stage.rate * (1 if self.recipe.published else schedule(fraction)))
         return loss.item()
 
     def _prompts(self, low: Tensor, high: Tensor) -> Frames:
@@ -102,7 +128,7 @@ class SurfaceTask:
             surface = frames.center[:, None] + network.presegmentation(frames.size)[:, network.column_vertices]
         else:
             pairs = zip(batch.cases, batch.mirrored, strict=True)
-            surface = batch.carry(torch.stack([self.starts.points(case, mirrored) for case, mirrored in pairs]))
+            surface = batch.carry(torch.stack([self.starts.points(case.case, mirrored) for case, mirrored in pairs]))
         if view.inside is None:
             return surface
         if self.starts is None:

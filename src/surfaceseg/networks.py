@@ -1,0 +1,82 @@
+"""What both methods' networks share: normalised layers, their way into a model file and back, and a full GPU."""
+
+import logging
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from surfaceseg.errors import SurfaceSegError
+
+Network = TypeVar("Network", bound=nn.Module)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def normalised(layer: nn.Module, channels: int) -> nn.Sequential:
+    return nn.Sequential(layer, nn.BatchNorm3d(channels))
+
+
+def fold_normalisation(network: nn.Module) -> None:
+    """Merge each `normalised` pair of an evaluating network into one faster layer. It can then no longer train."""
+    for pair in list(network.modules()):
+        if isinstance(pair, nn.Sequential) and len(pair) == 2 and isinstance(pair[1], nn.BatchNorm3d):
+            layer = pair[0]
+            assert isinstance(layer, nn.Conv3d | nn.ConvTranspose3d)
+            pair[0] = fuse_conv_bn_eval(layer, pair[1], transpose=layer.transposed)
+            del pair[1]
+
+
+def stored_tensors(network: nn.Module) -> dict[str, np.ndarray]:
+    """What a model file keeps. Convolution weights go to half precision, which halves the file."""
+    state = network.state_dict().items()
+    return {name: (t.half() if t.ndim == 5 else t).cpu().contiguous().numpy().copy() for name, t in state}
+
+
+def restored(build: Callable[[], Network], arrays: dict[str, np.ndarray], path: Path) -> Network:
+    """A network with stored weights, ready to evaluate."""
+    try:
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        with torch.random.fork_rng([]):
+            network = build()
+        network.load_state_dict(tensors)
+    except (TypeError, ValueError, IndexError, RuntimeError):
+        raise SurfaceSegError(f"The model '{path}' is damaged: its weights do not fit its settings.") from None
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise SurfaceSegError(f"The model '{path}' is damaged: it holds numbers that are not finite.")
+    fold_normalisation(network.eval())
+    return network
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """On a GPU. Only CUDA's allocator has an error class for it; its libraries and Apple's GPUs have just the words."""
+    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+
+
+def name_of(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+
+
+def on_cpu_if_full(method: Method) -> Method:
+    """For a method of a model, which is a dataclass with a `network`: if the GPU is full, a copy on the CPU answers."""
+
+    @wraps(method)
+    def tried(model: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(model, *arguments, **options)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        logging.getLogger(__name__).warning("The GPU is out of memory, so the CPU is used for this scan.")
+        # Copying the network first would need room on the GPU.
+        tensors = [*model.network.parameters(), *model.network.buffers()]
+        moved = {id(t): nn.Parameter(t.detach().cpu()) if isinstance(t, nn.Parameter) else t.cpu() for t in tensors}
+        return method(replace(model, network=deepcopy(model.network, moved)), *arguments, **options)
+
+    return cast(Method, tried)

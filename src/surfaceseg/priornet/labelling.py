@@ -1,0 +1,94 @@
+"""Running the network over a box of a scan, with one aligned template or several."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from surfaceseg.geometry.prompts import Box
+from surfaceseg.geometry.volume import Volume
+from surfaceseg.networks import is_out_of_memory
+from surfaceseg.priornet.alignment import Alignment
+from surfaceseg.priornet.grids import Grid
+from surfaceseg.priornet.guide import Guide, class_type
+from surfaceseg.priornet.inputs import Levels, image_channels, labels_at, on_voxels, smoothly
+from surfaceseg.priornet.network import Pair, PriorNet
+from surfaceseg.priornet.tiling import Tile, tiles
+
+TILE_NUMBERS = 60_000_000  # about what one tile's pass holds at once
+_FLIP_CELLS = 600_000  # up to here a mirror image is labelled too, since that costs little
+
+
+class Cells(NamedTuple):
+    """The answer on the network's own grid."""
+
+    classes: Volume
+    probability: np.ndarray  # float16, of that class
+    dissent: np.ndarray  # uint8: how many templates alone gave another class
+
+
+def label_cells(
+    network: PriorNet,
+    image: Volume,
+    levels: Levels,
+    box: Box,
+    guides: Sequence[tuple[Guide, Alignment]],
+    on_progress: Callable[[float], None],
+) -> Cells:
+    settings, multiple = network.settings, network.settings.multiple
+    shape = np.maximum(
+        np.ceil(box.size[::-1] / settings.spacing_mm / multiple - 1e-3) * multiple, np.maximum(multiple, 2)
+    )
+    grid = on_voxels(Grid.at(box.center, box.axes[:, ::-1] * settings.spacing_mm, shape), image)
+    classes = np.zeros(grid.shape, class_type(network.classes - 1))
+    cells = Cells(Volume(classes, grid.affine), np.zeros(grid.shape, np.float16), np.zeros(grid.shape, np.uint8))
+    flipped = bool(settings.mirror and np.prod(grid.shape) <= _FLIP_CELLS)
+    # Two at a time: with one, torch falls back to a slow convolution at the coarser levels.
+    step = 1 if flipped else 2
+    for numbers in (TILE_NUMBERS, TILE_NUMBERS // 8):
+        parts = tiles(grid, multiple, numbers // (4 * settings.widths[0][-1] + network.classes), settings.planar)
+        try:
+            for start in range(0, len(parts), step):
+                _label(network, image, levels, guides, parts[start : start + step], flipped, cells)
+                on_progress(min(1, (start + step) / len(parts)))
+            break
+        except RuntimeError as error:
+            if numbers < TILE_NUMBERS or not is_out_of_memory(error):
+                raise
+    return cells
+
+
+def _label(
+    network: PriorNet,
+    image: Volume,
+    levels: Levels,
+    guides: Sequence[tuple[Guide, Alignment]],
+    batch: Sequence[Tile],
+    flipped: bool,
+    cells: Cells,
+) -> None:
+    device, several = network.device, len(guides) > 1
+    partners = torch.tensor(network.settings.partners, device=device)
+    seen = torch.stack([image_channels(*levels.intensity(image, tile.grid.points(device))) for tile in batch])
+    totals: list[torch.Tensor] = []
+    answers = []
+    for guide, alignment in guides:
+        places = [smoothly(alignment.to_template, tile.grid, device) for tile in batch]
+        pair = Pair(
+            seen,
+            torch.stack([guide.levels.intensity(guide.template.image, points)[0] for points in places]),
+            torch.stack([labels_at(guide.template.labels, points) for points in places]),
+        )
+        logits = network(Pair.joined([pair, pair.mirrored(partners)]) if flipped else pair)
+        if flipped:
+            logits = (logits[:1] + logits[1:].flip(3)[..., partners]) / 2
+        found = [each[tile.core].softmax(-1) for each, tile in zip(logits, batch, strict=True)]
+        answers += [[each.argmax(-1).short() for each in found]] if several else []
+        totals = [total.add_(each) for total, each in zip(totals, found, strict=True)] if totals else found
+    for index, (tile, total) in enumerate(zip(batch, totals, strict=True)):
+        best, chosen = total.max(-1)
+        cells.classes.array[tile.place] = chosen.cpu().numpy()
+        cells.probability[tile.place] = (best / len(guides)).cpu().numpy()
+        if several:
+            cells.dissent[tile.place] = sum((answer[index] != chosen).cpu().numpy() for answer in answers)

@@ -1,0 +1,172 @@
+"""A trained Prior-Net model: scan in, every structure out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.model_file import ModelInfo, read_tensors, template_files
+from surfaceseg.geometry.labels import trim
+from surfaceseg.geometry.prompts import Box, format_position
+from surfaceseg.geometry.volume import Volume, transform
+from surfaceseg.networks import name_of, on_cpu_if_full, restored
+from surfaceseg.priornet.alignment import Alignment
+from surfaceseg.priornet.doubts import warnings_for
+from surfaceseg.priornet.grids import coarsened, mirror_image
+from surfaceseg.priornet.guide import Guide, as_classes, as_labels
+from surfaceseg.priornet.inputs import box_around, frame
+from surfaceseg.priornet.labelling import Cells, label_cells
+from surfaceseg.priornet.network import PriorNet
+from surfaceseg.priornet.pieces import without_strays
+from surfaceseg.priornet.result import LabelResult
+from surfaceseg.priornet.settings import Settings, needed_voxels
+from surfaceseg.priornet.template import Template, checked_templates, has_template
+from surfaceseg.priornet.tiling import resampled
+from surfaceseg.provenance import Provenance, prompt_in_words
+
+_MOST_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class PriorNetModel:
+    info: ModelInfo
+    network: PriorNet  # in evaluation mode
+    path: Path
+    device_note: str = ""  # why no GPU is in use
+
+    @classmethod
+    def read(cls, path: Path, info: ModelInfo, device: torch.device, device_note: str) -> "PriorNetModel":
+        weights = {name: array for name, array in read_tensors(path).items() if not name.startswith("template.")}
+        network = restored(lambda: PriorNet(Settings.of(info), 1 + len(info.labels)), weights, path)
+        return cls(info, network.to(device), path.absolute(), device_note)
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @property
+    def device_name(self) -> str:
+        return name_of(self.device)
+
+    @cached_property
+    def _own(self) -> Guide:
+        return self._guides(())[0]
+
+    def _guides(self, templates: Sequence[Template]) -> list[Guide]:
+        return [
+            Guide(Template(each.image, as_classes(each.labels, self.info.labels)), self.network.settings, self.device)
+            for each in checked_templates(self.info, self.path, templates)
+        ]
+
+    @on_cpu_if_full
+    @torch.inference_mode()
+    def segment(
+        self,
+        volume: Volume,
+        *,
+        templates: Sequence[Template] = (),
+        region: Box | None = None,
+        on_progress: Callable[[str, float], None] | None = None,
+    ) -> LabelResult:
+        """Every structure in the scan, or in a region of it, guided by the model's own template or by those given.
+
+        `on_progress` gets a phase and the fraction done.
+        """
+        templates = [templates] if isinstance(templates, Template) else list(templates)
+        voxels, report = needed_voxels(self.info, volume, region), on_progress or (lambda *_: None)
+        guides = self._guides(templates) if templates else [self._own]
+        report("Aligning the template", 0)
+        # The network knows the pose of its own template; a user's may be tilted.
+        own, flipped = None, False
+        if not templates or has_template(self.info, self.path):
+            alignment, flipped = self._facing(voxels)
+            own = self._own, alignment
+        seen, aligned = mirror_image(voxels) if flipped else voxels, []
+        for done, guide in enumerate(guides if templates else ()):
+            report("Aligning the template", 0.25 * (done + 1) / (len(guides) + 1))
+            image, labels = guide.template.image, guide.template.labels
+            if self.network.settings.either_side and own and self._facing(image.crop(guide.template.around(10)))[1]:
+                guide = replace(guide, template=Template(mirror_image(image), mirror_image(labels)))
+            aligned.append((guide, guide.align(seen)))
+        best = max(aligned, key=lambda pair: pair[1].match, default=own)
+        assert best is not None
+        leader = own if own and own[1].match > 0.7 * best[1].match else best
+        result = label_scan(self.network, self.info, volume, seen, aligned or [leader], leader, report)
+        if flipped:
+            dissent = result.disagreement_crop and mirror_image(result.disagreement_crop)
+            result = replace(result, crop=mirror_image(result.crop), disagreement_crop=dissent)
+
+        words = f"{len(guides)} given template" + "s" * (len(guides) > 1) if templates else "the model's template"
+        words += "" if region is None else f", within the {prompt_in_words(region)}"
+        given = [part.source for each in templates for part in (each.image, each.labels) if part.source]
+        inputs = (self.path, *template_files(self.path), *given)
+        return replace(result, provenance=Provenance(self.info.identity, words), inputs=inputs)
+
+    def _facing(self, scan: Volume) -> tuple[Alignment, bool]:
+        """The model's template aligned to a scan or to its mirror image, and whether it is the latter."""
+        views = (scan, mirror_image(scan)) if self.network.settings.either_side else (scan,)
+        alignments = [self._own.align(view) for view in views]
+        best = max(alignments, key=lambda each: each.match * each.overlap)
+        return best, best is not alignments[0]
+
+
+def label_scan(
+    network: PriorNet,
+    info: ModelInfo,
+    volume: Volume,
+    voxels: Volume,
+    aligned: Sequence[tuple[Guide, Alignment]],
+    leader: tuple[Guide, Alignment],
+    report: Callable[[str, float], None] = lambda *_: None,
+) -> LabelResult:
+    """Label `voxels`, a crop of `volume`. The `leader` says which way is up, and where intensities are measured."""
+    settings, axes = network.settings, frame(voxels, leader[1].matrix)
+    corners = np.vstack([guide.expected(voxels, each.matrix, axes).corners for guide, each in (leader, *aligned)])
+    levels = leader[0].levels_of(voxels, leader[1].matrix, axes)
+    box = box_around(corners, axes, settings.margin_mm, voxels)
+    for _ in range(4):
+        if box.size.prod() / np.prod(settings.spacing_mm) > _MOST_CELLS:
+            raise SurfaceSegError(f"The structures span {format_position(box.size)} mm, too much for this model.")
+        part = voxels.crop(Box(box.center, box.size + 2 * settings.multiple[::-1] * settings.spacing_mm[::-1], axes))
+        if part.spacing.min() < min(settings.spacing_mm) / 2.1:  # or its noise would be sampled, not averaged
+            part = coarsened(part, min(settings.spacing_mm) / 1.5)
+        cells = label_cells(network, part, levels, box, aligned, lambda done: report("Labelling", 0.25 + 0.7 * done))
+        if settings.tidy:
+            cells.classes.array = without_strays(cells.classes.array)
+        if not cells.classes.array.any():
+            break
+        # An organ far larger than the template's runs into the box's side.
+        found = box_around(trim(cells.classes).corners, axes, settings.cell_mm, voxels)
+        if (np.abs((found.corners - box.center) @ axes) < box.size / 2 + settings.cell_mm / 2).all():
+            break
+        wider = box_around(found.corners, axes, settings.margin_mm, voxels)
+        box = box_around(np.vstack([box.corners, wider.corners]), axes)
+    return _result(info, volume, voxels, cells, aligned)
+
+
+def _result(
+    info: ModelInfo, volume: Volume, voxels: Volume, cells: Cells, aligned: Sequence[tuple[Guide, Alignment]]
+) -> LabelResult:
+    classes, count = cells.classes, len(info.labels) + 1
+    extent = Volume(classes.array | cells.dissent, classes.affine)
+    if extent.array.any():
+        target = voxels.crop(box_around(trim(extent).corners, frame(voxels, np.eye(4)), float(classes.spacing.max())))
+    else:
+        target = voxels.crop(Box(transform(classes.affine, np.zeros(3)), np.ones(3)))
+    margins = np.maximum(2 * cells.probability.astype(np.float32) - 1, 0.02)
+    crop = Volume(resampled(classes, target, margins), target.affine)
+    dissent = Volume(resampled(Volume(cells.dissent, classes.affine), target), target.affine) if aligned[1:] else None
+    inside = classes.array > 0
+    sums, sizes = (np.bincount(classes.array[inside], w, count)[1:] for w in (cells.probability[inside], None))
+    return LabelResult(
+        as_labels(crop, info.labels),
+        volume,
+        info.by_label,
+        dissent,
+        float(np.mean(sums / np.maximum(sizes, 1))),
+        warnings_for(info, sizes * classes.voxel_ml, aligned),
+    )

@@ -1,0 +1,1 @@
+"""Training Prior-Net models."""

@@ -1,0 +1,103 @@
+"""Filling in a Prior-Net recipe's settings from the training data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+
+from surfaceseg.geometry.labels import trim
+from surfaceseg.priornet.pieces import without_strays
+from surfaceseg.priornet.settings import Settings, Triple
+from surfaceseg.training.clock import Watch
+from surfaceseg.training.held_cases import Case, at_most
+from surfaceseg.training.jobs import Job
+from surfaceseg.training.planning import ct_window, resolution
+from surfaceseg.training.priornet.average import average_template
+from surfaceseg.training.priornet.scans import mirror_partners, scans_of
+
+_SMALLEST_CELLS = 3500  # that the smallest structure should fill
+_MOST_CELLS = 20_000_000  # for all the structures together
+_PUBLISHED_WINDOW = (-200.0, 250.0)
+
+
+def plan_job(job: Job, settings: Settings, watch: Watch, device: torch.device) -> Job:
+    """The job with its settings and, if it has enough people, their average template."""
+    watch.report("Planning")
+    settings = plan(settings, job.training, 1 + len(job.info.labels), job.info.sequence, device)
+    average = average_template(scans_of(job.training, settings), settings, watch, device) if settings.aligned else None
+    return replace(job, info=replace(job.info, settings=asdict(settings)), prior=average.tensors() if average else {})
+
+
+def plan(settings: Settings, cases: Sequence[Case], classes: int, sequence: str, device: torch.device) -> Settings:
+    some = at_most(cases, 8)
+    extents = [trim(case.mask) for case in some]
+    sizes = np.array([extent.bounds.size[::-1] for extent in extents])
+    counts = np.array([np.bincount(extent.array.ravel(), minlength=classes)[1:] for extent in extents])
+    volumes = counts * np.array([1000 * extent.voxel_ml for extent in extents])[:, None]
+    native = np.median([resolution(case.image)[::-1] for case in cases], axis=0)
+    size = np.median(sizes, axis=0)
+    # As coarse as the smallest structure allows, but at most twice the finest voxels, unless that is too many.
+    spacing = _spacing(native, volumes.mean(axis=0)[counts.any(axis=0)].min() / _SMALLEST_CELLS)
+    spacing = np.maximum(
+        np.minimum(spacing, np.maximum(native, 2 * native.min())), _spacing(native, size.prod() / _MOST_CELLS)
+    )
+    spacing = np.array(settings.spacing_mm) if settings.spacing_mm else spacing
+    window = ct_window(some, sequence)
+    settings = replace(
+        settings,
+        spacing_mm=tuple(spacing.tolist()),
+        strides=settings.strides or _strides(spacing, len(settings.widths) - 1),
+        window=window and (_PUBLISHED_WINDOW if settings.published else window),
+        tidy=not settings.published and all(_is_tidy(extent.array) for extent in extents[:4]),
+    )
+    margin = max(
+        8 * settings.cell_mm,
+        min(0.25 * float(size.mean()), 16 * settings.cell_mm) * (size.prod() / spacing.prod() < 1e6),
+    )
+    span = size + 2 * margin if settings.aligned else np.median([case.image.bounds.size[::-1] for case in some], axis=0)
+    settings = replace(settings, margin_mm=float(margin), patch=settings.patch or _patch(settings, span, device))
+    if settings.mirror is False:
+        return settings
+    partners = mirror_partners(cases, classes, settings.cell_mm, device)
+    partners = partners or tuple(range(classes)) * bool(settings.mirror)
+    return replace(settings, mirror=bool(partners), partners=partners)
+
+
+def _spacing(native: np.ndarray, cell_mm3: float) -> np.ndarray:
+    """(3,) mm: the finest axes made coarser until a cell has that volume. A small gain is not worth interpolating."""
+    spacing = native
+    while spacing.prod() < cell_mm3:
+        spacing = np.maximum(native, 1.02 * spacing.min())
+    return np.where(spacing < 1.2 * native, native, spacing)
+
+
+def _strides(spacing: np.ndarray, count: int) -> tuple[Triple, ...]:
+    """An axis is halved only once it is about as fine as the others."""
+    strides = []
+    for _ in range(count):
+        stride = np.where(spacing < 1.7 * spacing.min(), 2, 1)
+        strides.append(tuple(stride.tolist()))
+        spacing = spacing * stride
+    return tuple(strides)
+
+
+def _patch(settings: Settings, span_mm: np.ndarray, device: torch.device) -> tuple[int, ...]:
+    """All that is searched or, if that is too much for one step, about a cube of it."""
+    most = 66_000 if device.type == "cpu" else 160 * 160 * 128 if settings.published else 400_000
+    spacing, multiple = np.array(settings.spacing_mm), settings.multiple
+    patch = np.maximum(np.rint(span_mm / spacing / multiple), 2).astype(int) * multiple
+    if settings.planar:
+        patch[0], most = 1, most // 6
+    while patch.prod() > most and (patch > 2 * multiple).any():
+        longest = (patch * spacing * (patch > 2 * multiple)).argmax()
+        patch[longest] -= multiple[longest]
+    return tuple(patch.tolist())
+
+
+def _is_tidy(classes: np.ndarray) -> bool:
+    """Whether dropping stray pieces would leave the true labels as they are."""
+    before, after = (
+        np.bincount(each.ravel(), minlength=classes.max() + 1)[1:] for each in (classes, without_strays(classes))
+    )
+    return bool((after >= 0.98 * before).all())

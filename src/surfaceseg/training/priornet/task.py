@@ -1,0 +1,91 @@
+"""What one training step and one validation mean for a Prior-Net model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from surfaceseg.files.atomic import replacing_all
+from surfaceseg.files.model_file import ModelInfo, template_files, write_model
+from surfaceseg.files.nrrd import write_nrrd
+from surfaceseg.geometry.labels import trim
+from surfaceseg.networks import stored_tensors
+from surfaceseg.priornet.guide import Guide, as_labels
+from surfaceseg.priornet.model import label_scan
+from surfaceseg.priornet.network import PriorNet
+from surfaceseg.priornet.settings import Settings
+from surfaceseg.priornet.template import Template
+from surfaceseg.training.held_cases import Case, at_most
+from surfaceseg.training.jobs import HeldOut, Job
+from surfaceseg.training.optimiser import Optimiser, schedule
+from surfaceseg.training.priornet.losses import label_loss
+from surfaceseg.training.priornet.pairs import Pairs
+from surfaceseg.training.priornet.scans import scans_of
+from surfaceseg.training.priornet.scoring import label_scores
+
+_RATE, _PUBLISHED_RATES = 0.02, (0.02, 1e-6)
+_SETTLED = 0.8  # from here on, normalisation uses its averages as it will in use: two patches are a poor sample
+
+
+class PriorTask:
+    def __init__(self, job: Job, device: torch.device, seed: int) -> None:
+        self.job, self.settings = job, Settings.of(job.info)
+        self.network = PriorNet(self.settings, 1 + len(job.info.labels)).to(device)
+        self.optimiser = Optimiser(self.network, adam_only=self.settings.published)
+        self.batch_size = 2 if self.settings.published or device.type == "cpu" else 4
+        self.rng = np.random.default_rng(seed)
+        template = Template.from_tensors(job.prior) if job.prior else typical_scan(job.training)
+        self.guide = Guide(template, self.settings, device)
+        self._templates_written: set[Path] = set()
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(scans_of(self.job.training, self.settings), self.guide, bool(self.job.prior), self.rng)
+
+    def step(self, fraction: float) -> float:
+        published, (first, last) = self.settings.published, _PUBLISHED_RATES
+        pair, truth = self.pairs.batch(self.batch_size)
+        self.network.train(published or fraction < _SETTLED)
+        loss = label_loss(self.network(pair), truth, published)
+        cosine = last + (first - last) * (1 + math.cos(math.pi * fraction)) / 2
+        self.optimiser.step(loss, cosine if published else _RATE * schedule(fraction))
+        return loss.item()
+
+    def measure(self, cases: Sequence[Case]) -> HeldOut:
+        held, info = HeldOut(), self.job.info
+        self.network.eval()
+        for case in cases:
+            with torch.inference_mode():
+                aligned = self.guide, self.guide.align(case.image)
+                result = label_scan(self.network, info, case.image, case.image, [aligned], aligned)
+            held.rows.extend(label_scores(case.name, result, as_labels(case.mask, info.labels), distances=False))
+        return held
+
+    def write(self, path: Path, info: ModelInfo) -> None:
+        if not self.job.prior and path not in self._templates_written:
+            template = self.guide.template
+            volumes = template.image.crop(template.context), as_labels(template.labels, info.labels)
+            with replacing_all(template_files(path)) as drafts:
+                for draft, volume in zip(
+                    drafts, volumes if self.settings.aligned else (template.image, volumes[1]), strict=True
+                ):
+                    write_nrrd(draft, volume)
+            self._templates_written.add(path)
+        facts = info.training | {"template": "average" if self.job.prior else "beside"}
+        calibration = {"match": self.pairs.usual_match}
+        tensors = stored_tensors(self.network) | self.job.prior
+        write_model(path, replace(info, training=facts, calibration=calibration), tensors)
+
+
+def typical_scan(cases: Sequence[Case]) -> Template:
+    """Among the cases with the most structures, the one whose labels are of the middle volume."""
+    extents = {case: trim(case.mask) for case in at_most(cases, 16)}
+    counts = {case: np.count_nonzero(np.bincount(extent.array.ravel())[1:]) for case, extent in extents.items()}
+    whole = [case for case in extents if counts[case] == max(counts.values())]
+    whole.sort(key=lambda case: np.count_nonzero(extents[case].array) * case.mask.voxel_ml)
+    case = whole[len(whole) // 2]
+    return Template(case.image, extents[case])
