@@ -16,7 +16,7 @@ from PriorNetSegLib.labelling import Labelling, Pair
 from PriorNetSegLib.results import Found, edited_names, put, show_quad_mesh, take_out
 from PriorNetSegLib.volume_table import rows_of
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.structure import structure_key
+from surfaceseg.structure import known_structure, structure_key
 from surfaceseg_slicer.logic import Attempt, ModuleLogic, as_list, check_nodes
 from surfaceseg_slicer.nodes.prompts import BOX
 from surfaceseg_slicer.nodes.transforms import Node
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Labels = Sequence[int | str] | int | str  # label values or segments' names
 SURFACE_MODULE = "SurfaceSegCRF"
+_ORGANS = {"prostate-zones": known_structure("Prostate")}  # what a bundled model's structures make up together
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,8 @@ class PriorNetSegLogic(ModuleLogic):
         """The surface model for the organ that these of a model's labels make up; none means all."""
         info = self.read_model(model)[1]
         whole = not values or set(values) == set(info.labels)
-        organ = info.structure if whole else info.by_label.get(values[0]) if len(values) == 1 else None
+        part = info.by_label.get(values[0]) if len(values) == 1 else None
+        organ = _ORGANS.get(model, info.structure) if whole else part
         if organ is None:
             return None
 

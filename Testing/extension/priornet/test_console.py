@@ -178,7 +178,7 @@ def test_quad_meshes_and_a_surface_with_no_click(logic, halves, mishap):
     pin = center + np.array([14, 0, 0])
     surface = logic.surface(volume, pinsNode=add_point(pin))
     assert surface.pinsMet == [True] and gap(surface.modelNode, pin) < 0.55 and surface.warnings == ["A poor match."]
-    np.testing.assert_allclose(points_of(surface.presegmentationNode), points_of(whole), atol=0.2)
+    np.testing.assert_allclose(points_of(surface.presegmentationNode), points_of(whole), atol=1e-3)
     assert provenance_of(whole).model in provenance_of(surface.modelNode).prompt
 
     # The segments count as they now stand, and a ring is not made a ball.

@@ -28,7 +28,7 @@ def test_the_whole_story(bench, views, settle, tmp_path):
     delineation, zones = settle(), load_model("prostate-zones").segment(image)
     np.testing.assert_array_equal(labels_of(first), zones.labels.array)
     expected = load_model("prostate").segment(image, zones.quad_mesh())
-    np.testing.assert_allclose(points_of(delineation.surface), expected.mesh.points, atol=0.1)
+    np.testing.assert_allclose(points_of(delineation.surface), expected.mesh.points, atol=0.05)
     assert dice(voxels_of(delineation.segmentation, delineation.segment_id, first.volume), truth.array != 0) > 0.85
     pin = expected.mesh.points[expected.mesh.points[:, 0].argmax()] + (3, 0, 0)
     bench.click(bench.last_opened.ui.addPinsButton)

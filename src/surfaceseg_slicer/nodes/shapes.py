@@ -76,15 +76,15 @@ class Shape:
         marks = np.array([points.min(axis=0), points.mean(axis=0, dtype=float), points.max(axis=0)])
         return "", move_points(marks, self.node, None)
 
-    def source(self) -> Volume | tuple[np.ndarray, np.ndarray]:
+    def source(self) -> Volume | QuadMesh | tuple[np.ndarray, np.ndarray]:
         """What `quad_mesh` takes. Give its mesh to `in_world`."""
         if self._is_voxels:
             if (voxels := all_voxels([self._segment])[0]) is None:
                 raise self._empty()
             matrix = matrix_between(self.node, None)
             return voxels if matrix is None else Volume(voxels.array, matrix @ voxels.affine)
-        if not self.segment_id and (mesh := quad_mesh_of(self.node)):  # split another way, it would be remeshed
-            return move_points(mesh.points, self.node, None), mesh.triangles
+        if not self.segment_id and (mesh := quad_mesh_of(self.node)):
+            return replace(mesh, points=move_points(mesh.points, self.node, None))
         triangles = vtkTriangleFilter()
         triangles.SetInputData(self._surface())
         triangles.Update()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.labels import paste
+from surfaceseg.geometry.labels import paste, window
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.priornet.result import LabelResult
 from surfaceseg.provenance import Provenance
@@ -63,6 +63,7 @@ def label_reply(result: LabelResult, first_fraction: float) -> Message:
 
 def mesh_labels(labels: Volume, names: list[tuple[int, str]]) -> Message:
     """The quad mesh of all the labels together, if they make a shape of genus 0."""
+    labels = window(labels, np.full(3, -1), np.add(labels.array.shape, 1))  # or its ends would count as cut off
     try:
         return {"mesh": LabelResult(labels, labels, {value: Structure(name) for value, name in names}).quad_mesh()}
     except SurfaceSegError as error:  # in Slicer, the ordinary surface is there already

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import surfaceseg
+from surfaceseg.geometry.cube_sphere import MESH_LEVEL, cube_sphere
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.prompts import Box, Prompt
 from surfaceseg.geometry.rasterize import rasterize
+from surfaceseg.geometry.validity import is_valid
 from surfaceseg.geometry.volume import Volume
 from surfaceseg_slicer.worker.label_operations import Lattice, blank, export, label_reply, mesh_labels, template_of
 from surfaceseg_slicer.worker.messages import Message
@@ -46,8 +48,14 @@ def load(model: str) -> Message:
     return {"device": loaded.device_name, "device_note": loaded.device_note}
 
 
-def mesh(source: Volume | tuple[np.ndarray, np.ndarray]) -> Message:
-    """A mask, or points and triangles, as a mesh that a model can start from."""
+def mesh(source: Volume | QuadMesh | tuple[np.ndarray, np.ndarray]) -> Message:
+    """A mask or a surface as a mesh that a model can start from. One of ours that is still valid stays as it is."""
+    if (
+        isinstance(source, QuadMesh)
+        and np.array_equal(source.quads, cube_sphere(MESH_LEVEL).quads)
+        and is_valid(source)
+    ):
+        return {"mesh": source}
     return {"mesh": surfaceseg.quad_mesh(source)}
 
 
