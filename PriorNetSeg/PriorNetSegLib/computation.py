@@ -56,7 +56,7 @@ def find(labelling: Labelling, inputs: Inputs, path: Path, info: ModelInfo) -> G
     )
 
 
-def mesh_steps(labelling: Labelling, values: tuple[int, ...]) -> Generator[Message, Message, None]:
+def mesh_steps(labelling: Labelling, values: tuple[int, ...], rough: bool) -> Generator[Message, Message, None]:
     """Bring the quad mesh of some segments together, as they now stand, up to date."""
     node, ids = labelling.segmentation, [labelling.segments[value] for value in values]
     if values in labelling.quad_meshes and outlines(labelling.quad_meshes[values], node, ids):
@@ -72,6 +72,7 @@ def mesh_steps(labelling: Labelling, values: tuple[int, ...]) -> Generator[Messa
         "operation": "mesh_labels",
         "labels": labels if to_world is None else Volume(labels.array, to_world @ labels.affine),
         "names": [(value, name) for value, name in zip(values, names, strict=True) if value in masks],
+        "rough": rough,
     }
     mesh = reply["mesh"]
     if to_world is None:
@@ -79,7 +80,7 @@ def mesh_steps(labelling: Labelling, values: tuple[int, ...]) -> Generator[Messa
     if not set(values) <= labelling.segments.keys():
         raise SurfaceSegError(_("A segment was deleted meanwhile."))
     name = _("whole") if len(values) == len(labelling.segments) > 1 else " + ".join(names)
-    put_quad_mesh(labelling, values, name, mesh, [fingerprint_of(each) for each in voxels])
+    put_quad_mesh(labelling, values, name, mesh, [fingerprint_of(each) for each in voxels], reply["mended"])
 
 
 def _placed(node: Node, region: Box | None) -> PlacedVolume:

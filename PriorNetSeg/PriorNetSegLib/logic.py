@@ -16,7 +16,7 @@ from PriorNetSegLib.labelling import Labelling, Pair
 from PriorNetSegLib.results import Found, edited_names, put, show_quad_mesh, take_out
 from PriorNetSegLib.volume_table import rows_of
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.structure import known_structure, structure_key
+from surfaceseg.structure import structure_key
 from surfaceseg_slicer.logic import Attempt, ModuleLogic, as_list, check_nodes
 from surfaceseg_slicer.nodes.prompts import BOX
 from surfaceseg_slicer.nodes.transforms import Node
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 Labels = Sequence[int | str] | int | str  # label values or segments' names
 SURFACE_MODULE = "SurfaceSegCRF"
-_ORGANS = {"prostate-zones": known_structure("Prostate")}  # what a bundled model's structures make up together
 
 
 @dataclass(frozen=True)
@@ -127,11 +126,16 @@ class PriorNetSegLogic(ModuleLogic):
             if (entry := self.surface_model(labelling.model, values, self.store.entries())) is None:
                 raise SurfaceSegError(_("No surface model here is for that organ: give one as surfaceModel."))
             surfaceModel = entry.key
-        self.wait(self.request(labelling, segment=False, mesh=values))
+        self.wait(self.request(labelling, segment=False, mesh=values, rough=True))
         return surface_logic.segment(volumeNode, self.hand_over(labelling, values), surfaceModel, pinsNode=pinsNode)
 
-    def request(self, labelling: Labelling, segment: bool = True, mesh: tuple[int, ...] = ()) -> Attempt:
-        """Start segmenting, or making a quad mesh of some label values, or one after the other."""
+    def request(
+        self, labelling: Labelling, segment: bool = True, mesh: tuple[int, ...] = (), rough: bool = False
+    ) -> Attempt:
+        """Start segmenting, or making a quad mesh of some label values, or one after the other.
+
+        A `rough` mesh is only for a surface model to start from, so larger holes are closed too, with a warning.
+        """
 
         def steps(attempt: Attempt) -> Steps:
             note = ""
@@ -143,7 +147,7 @@ class PriorNetSegLogic(ModuleLogic):
                 self._histories[labelling.node] = [found] if note else [*earlier, found]
             if mesh:
                 self._check_installed()
-                yield from mesh_steps(labelling, chosen_values(labelling, mesh))
+                yield from mesh_steps(labelling, chosen_values(labelling, mesh), rough)
                 show_quad_mesh(labelling, mesh)
             return note
 
@@ -176,7 +180,7 @@ class PriorNetSegLogic(ModuleLogic):
         info = self.read_model(model)[1]
         whole = not values or set(values) == set(info.labels)
         part = info.by_label.get(values[0]) if len(values) == 1 else None
-        organ = _ORGANS.get(model, info.structure) if whole else part
+        organ = info.structure if whole else part
         if organ is None:
             return None
 

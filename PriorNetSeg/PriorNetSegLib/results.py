@@ -78,8 +78,9 @@ def take_out(labelling: Labelling) -> None:
 
 
 def put_quad_mesh(
-    labelling: Labelling, values: tuple[int, ...], name: str, mesh: QuadMesh, fingerprints: list[str]
+    labelling: Labelling, values: tuple[int, ...], name: str, mesh: QuadMesh, fingerprints: list[str], mended: str
 ) -> None:
+    """`mended` is the warning for a mesh that does not follow the segments, and so must not pass for their own."""
     segments = [labelling.segment(value) for value in values]
     node = labelling.quad_meshes.get(values)
     if node is None:
@@ -88,8 +89,9 @@ def put_quad_mesh(
         node.GetDisplayNode().SetEdgeVisibility(True)
         labelling.set_quad_mesh(values, node)
     set_mesh(node, mesh)
-    note_warnings(node, labelling.warnings)
-    note_outline(node, labelling.segmentation, [labelling.segments[value] for value in values], fingerprints)
+    note_warnings(node, [*labelling.warnings, mended] if mended else labelling.warnings)
+    if not mended:
+        note_outline(node, labelling.segmentation, [labelling.segments[value] for value in values], fingerprints)
     if provenance := provenance_of(segments[0]):
         by_hand = "; edited by hand" if any(edited(segments, quickly=True)) else ""
         note_provenance(node, replace(provenance, prompt=provenance.prompt + by_hand))

@@ -72,14 +72,14 @@ class SegmentTab(ModuleTab[Labelling]):
             current.set_region(node, placed_here=True)
         self._refresh()
 
-    def _request(self, segment: bool, mesh: tuple[int, ...] = ()) -> Attempt:
+    def _request(self, segment: bool, mesh: tuple[int, ...] = (), rough: bool = False) -> Attempt:
         current = self.selection.current
         assert current
         self._placer.cancel()
         self._bring_into_view(current)
         self._look_at_result |= not current.has_result
         self._refresh_soon()
-        return self.logic.request(current, segment, mesh)
+        return self.logic.request(current, segment, mesh, rough)
 
     def _segment(self) -> None:
         self._request(segment=True)
@@ -94,7 +94,7 @@ class SegmentTab(ModuleTab[Labelling]):
             ready = self.logic.is_up_to_date(current)
             everything = current.segments if ready else self.logic.read_model(current.model)[1].labels
             values = self._result.selected or tuple(sorted(everything))
-            self._hand_over = self._request(not ready, values), values, entry.key
+            self._hand_over = self._request(not ready, values, rough=True), values, entry.key
 
     def _surface_model(self) -> ModelEntry | None:
         with suppress(SurfaceSegError):

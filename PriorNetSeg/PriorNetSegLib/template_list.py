@@ -29,7 +29,7 @@ class TemplateList:
             view.clear()
             view.addItems(texts)
             view.setFixedHeight(min(len(texts), 4) * view.sizeHintForRow(0) + 2 * view.frameWidth + 4)
-        view.enabled = ui.removeTemplateButton.enabled = bool(pairs)
+        ui.removeTemplateButton.enabled = bool(pairs)
         ui.templateVolumeSelector.enabled = ui.templateSegmentationSelector.enabled = current is not None
 
     def _add(self) -> None:

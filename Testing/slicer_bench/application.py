@@ -209,6 +209,8 @@ class Bench:
                 widget.deleteLater()
         QtWidgets.QApplication.sendPostedEvents(None, QtCore.QEvent.DeferredDelete)
         self.scene.Clear(0)
+        for node in list(self.scene.GetNodesByClass("vtkMRMLScriptedModuleNode")):  # singletons outlive a closed scene
+            self.scene.RemoveNode(node)
 
 
 @cache

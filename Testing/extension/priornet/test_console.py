@@ -191,6 +191,14 @@ def test_quad_meshes_and_a_surface_with_no_click(logic, halves, mishap):
     with pytest.raises(SurfaceSegError, match="No surface model"):
         logic.surface(volume, labels=["Back"])
 
+    # A cavity is closed for the surface model, with a warning, but that mesh is not the segments' own.
+    hollow = halves()[1].copy()
+    hollow[60:66, 24:29, 14:17] = False
+    paint(out.segmentationNode, out.segmentIDs[7], volume, hollow)
+    assert "is hollow" in logic.surface(volume).warnings[-1]
+    with pytest.raises(SurfaceSegError, match="it is hollow"):
+        logic.quadMesh(out)
+
 
 def test_a_layer_of_many_segments_is_measured_like_each_alone(bench):
     from surfaceseg.structure import Structure

@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 from slicer_scenes import REPOSITORY, dice, gap, points_of, run_console, voxels_of
 
-from surfaceseg import load_model, read_volume
+from surfaceseg import load_model, quad_mesh, read_volume
 from surfaceseg.phantom import make_phantom
 
 
@@ -27,7 +27,7 @@ def test_the_whole_story(bench, views, settle, tmp_path):
     bench.click(ui.surfaceButton)
     delineation, zones = settle(), load_model("prostate-zones").segment(image)
     np.testing.assert_array_equal(labels_of(first), zones.labels.array)
-    expected = load_model("prostate").segment(image, zones.quad_mesh())
+    expected = load_model("prostate").segment(image, quad_mesh(zones.labels))
     np.testing.assert_allclose(points_of(delineation.surface), expected.mesh.points, atol=0.05)
     assert dice(voxels_of(delineation.segmentation, delineation.segment_id, first.volume), truth.array != 0) > 0.85
     pin = expected.mesh.points[expected.mesh.points[:, 0].argmax()] + (3, 0, 0)
