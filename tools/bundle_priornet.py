@@ -38,12 +38,12 @@ class Bundled(NamedTuple):
 
 
 MODELS = {
-    "prostate-zones": Bundled("Prostate", ("Peripheral zone", "Central gland"), "T2 MRI", 2500, {}, CREDIT),
+    "prostate-zones": Bundled("Prostate", ("Peripheral zone", "Central gland"), "T2 MRI", 2400, {}, CREDIT),
     "hippocampus": Bundled(
         "Hippocampus",
         ("Anterior hippocampus", "Posterior hippocampus"),
         "T1 MRI",
-        2500,
+        4000,
         {"either_side": True, "widest_mm": 90.0},
         "Trained on the hippocampus task of the Medical Segmentation Decathlon (Vanderbilt University Medical Center; "
         "Simpson et al., arXiv:1902.09063; Antonelli et al., Nature Communications 13, 4128), CC BY-SA 4.0.",

@@ -41,7 +41,7 @@ def test_a_label_is_meshed_with_the_numbering_asked_for(tmp_path, capfd, options
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("input.stl -o a.vtp -o ./input.stl", "the input itself"),
+        ("input.stl -o a.vtp -o ./input.stl", "would replace the input"),
         ("label.nrrd -o a.vtp -o a.nii.gz", "must end in one of .vtp"),
         ("image.nrrd -o a.vtp", "grey-value"),
         ("missing.nrrd -o input.stl", "no such file"),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from surfaceseg.errors import SurfaceSegError as SurfaceSegError
     from surfaceseg.files.images import read_volume as read_volume
     from surfaceseg.files.markups import read_prompt as read_prompt
+    from surfaceseg.files.records import read_provenance as read_provenance
     from surfaceseg.geometry.mesh import QuadMesh as QuadMesh
     from surfaceseg.geometry.prompts import Box as Box
     from surfaceseg.geometry.prompts import Point as Point
@@ -34,6 +35,7 @@ _HOMES = {
     "load_model": "models",
     "quad_mesh": "shapes",
     "read_prompt": "files.markups",
+    "read_provenance": "files.records",
     "read_volume": "files.images",
     "segment_folder": "batch.run",
     "train": "training.run",

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files import outputs
 from surfaceseg.files.conventions import listing
 from surfaceseg.files.label_choice import label_choice
 from surfaceseg.files.model_file import find_model, read_model_info, template_files
@@ -50,11 +49,6 @@ class Segmenter:
             raise SurfaceSegError("Labels choose the structures to refine, so they need a surface model to do that.")
         self._given_templates = templates
         self.templates = checked_templates(self.info, self.paths[0], templates) if self.priornet else []
-
-    @property
-    def suffixes(self) -> Sequence[str]:
-        """The formats that a result can be saved in."""
-        return outputs.OUTPUT_SUFFIXES if self.gives_surface else outputs.LABEL_OUTPUT_SUFFIXES
 
     @property
     def names(self) -> dict[int, str]:

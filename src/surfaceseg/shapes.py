@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.conventions import matching_suffix
+from surfaceseg.files.conventions import as_path, matching_suffix
 from surfaceseg.files.images import LabelLayer, read_label_layers
 from surfaceseg.files.label_choice import choose_labels, label_values, labels_in, merged
 from surfaceseg.files.surfaces import SURFACE_SUFFIXES, read_surface, split_cells
@@ -41,7 +40,7 @@ def quad_mesh(
     if isinstance(source, Volume):
         return _of_labels([LabelLayer(source, {})], labels, segment, numbering)
     if isinstance(source, str | PathLike):
-        path = Path(source).expanduser()
+        path = as_path(source)
         if not matching_suffix(path, SURFACE_SUFFIXES):
             return _of_labels(read_label_layers(path), labels, segment, numbering)
         points, triangles = read_surface(path)

@@ -13,6 +13,7 @@ from surfaceseg.batch.table import FAILED, Outcome, by_need, write_table
 from surfaceseg.batch.work import Worker
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import as_path
+from surfaceseg.files.outputs import OUTPUT_SUFFIXES
 from surfaceseg.geometry.prompts import Box, Prompt
 from surfaceseg.priornet.template import Template
 from surfaceseg.segmenter import Segmenter
@@ -114,6 +115,6 @@ def _suffixes(formats: Sequence[str] | None, segmenter: Segmenter) -> list[str]:
     if not formats:
         return [".seg.nrrd", *[".vtp"] * segmenter.gives_surface]
     suffixes = ["." + name.lower().lstrip("*.") for name in ([formats] if isinstance(formats, str) else formats)]
-    if unknown := [suffix for suffix in suffixes if suffix not in segmenter.suffixes]:
-        raise SurfaceSegError(f"The format must be one of {', '.join(segmenter.suffixes)}, not '{unknown[0]}'.")
+    if unknown := [suffix for suffix in suffixes if suffix not in OUTPUT_SUFFIXES]:
+        raise SurfaceSegError(f"The format must be one of {', '.join(OUTPUT_SUFFIXES)}, not '{unknown[0]}'.")
     return suffixes

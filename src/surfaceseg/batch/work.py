@@ -77,7 +77,7 @@ class Worker:
         self.segmenter.check(volume, case.prompt)
         paths = [drafts / name for name in sorted(asked | present.keys())]  # no format stays behind from an old prompt
         for path in paths:
-            check_output(path, self.segmenter.suffixes, image=volume)
+            check_output(path, image=volume)
         result = self.segmenter.run(volume, case.prompt)
         result.save(*paths)
         if isinstance(result, SurfaceResult):

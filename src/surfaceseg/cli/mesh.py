@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from surfaceseg.cli.shared import add_outputs, user_path
-from surfaceseg.errors import SurfaceSegError
 
 
 def describe(parser: ArgumentParser) -> None:
@@ -21,6 +20,7 @@ def describe(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from surfaceseg.files.inputs import check_not_input
     from surfaceseg.files.meshes import MESH_ENCODERS
     from surfaceseg.files.model_file import find_model, read_model_info
     from surfaceseg.files.outputs import check_output, save_mesh
@@ -29,8 +29,7 @@ def run(options: Namespace) -> None:
 
     for path in options.output:
         check_output(path, tuple(MESH_ENCODERS))
-        if path.exists() and options.source.exists() and path.samefile(options.source):
-            raise SurfaceSegError(f"The output '{path}' is the input itself; choose another name.")
+        check_not_input(path, [options.source])
     numbering = options.numbering or "conformal"
     if options.model is not None:
         numbering = Settings.of(read_model_info(find_model(options.model))).numbering

@@ -162,7 +162,7 @@ def _run_one(options: Namespace) -> None:
     volume = _read(options)
     segmenter.check(volume, prompt)
     for path in options.output:
-        check_output(path, segmenter.suffixes, image=volume)
+        check_output(path, image=volume)
     inputs = _kept_inputs(options, segmenter)
 
     if segmenter.device_note:

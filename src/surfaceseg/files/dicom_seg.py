@@ -26,7 +26,7 @@ from surfaceseg.geometry.labels import trim
 from surfaceseg.geometry.triangles import unit
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.provenance import Provenance
-from surfaceseg.structure import terminology_entry
+from surfaceseg.structure import coded_anatomy
 
 _LPS = FLIP_LPS[:3, :3]
 _SEGMENTATION = ("DCM", "113076", "Segmentation")
@@ -127,10 +127,10 @@ def _packed(planes: Iterator[np.ndarray]) -> bytes:
 
 
 def _description(number: int, segment: Segment, provenance: Provenance) -> Dataset:
-    category, kind, side = (code.split("^") for code in terminology_entry(segment.structure).split("~")[1:4])
+    category, kind, modifiers = coded_anatomy(segment.structure)
     types = code_sequence(kind)
-    if any(side):
-        types[0].SegmentedPropertyTypeModifierCodeSequence = code_sequence(side)
+    if modifiers:
+        types[0].SegmentedPropertyTypeModifierCodeSequence = [code_sequence(code)[0] for code in modifiers]
     return item(
         SegmentNumber=number,
         SegmentLabel=text(segment.structure.name) or f"Segment {number}",

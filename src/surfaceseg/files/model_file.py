@@ -113,8 +113,9 @@ def read_header(path: Path, key: str = _KEY, kind: str = "model") -> dict[str, A
 
 
 def read_model_info(path: Path) -> ModelInfo:
+    header = read_header(path)
     try:
-        return ModelInfo.of(read_header(path))
+        return ModelInfo.of(header)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise SurfaceSegError(f"'{path}' is not a SurfaceSeg model: its header does not describe one.") from None
 

@@ -19,7 +19,6 @@ from surfaceseg.provenance import RECORD_KEY, Provenance
 
 DICOM_SUFFIXES = (".seg.dcm", ".rtstruct.dcm")
 OUTPUT_SUFFIXES = (*MESH_ENCODERS, *NIFTI_SUFFIXES, ".nrrd", ".seg.nrrd", *DICOM_SUFFIXES, ".png", ".csv")
-LABEL_OUTPUT_SUFFIXES = OUTPUT_SUFFIXES
 EACH = "{structure}"  # in a file's name: write one file for each structure
 
 

@@ -51,9 +51,9 @@ def _nifti(path: Path) -> str:
 
 
 def _vtk(path: Path) -> str:
-    from surfaceseg.files.surfaces import _poly_data
+    from surfaceseg.files.surfaces import poly_data
 
-    return _poly_data(path, path.suffix.lower()).GetFieldData().GetAbstractArray(RECORD_KEY).GetValue(0)
+    return poly_data(path, path.suffix.lower()).GetFieldData().GetAbstractArray(RECORD_KEY).GetValue(0)
 
 
 def _dicom(path: Path) -> str:

@@ -42,7 +42,7 @@ def read_surface(path: Path) -> tuple[np.ndarray, np.ndarray]:
         data = path.read_bytes()  # VTK would not say why it cannot open a file
         header = data[:_HEADER_BYTES]
         _check_counts(data, suffix)
-        surface = _poly_data(path, suffix) if suffix != ".ply" or _is_whole_ply(data) else None
+        surface = poly_data(path, suffix) if suffix != ".ply" or _is_whole_ply(data) else None
         if (
             surface is None
             or not surface.GetNumberOfPoints()
@@ -107,7 +107,7 @@ def _is_whole_ply(data: bytes) -> bool:
     return True
 
 
-def _poly_data(path: Path, suffix: str) -> Any:
+def poly_data(path: Path, suffix: str) -> Any:
     module, name = _READERS[suffix]
     reader = getattr(import_module(f"vtkmodules.{module}"), name)()
     reader.SetFileName(str(path))

@@ -41,7 +41,8 @@ class PriorNetModel:
     @classmethod
     def read(cls, path: Path, info: ModelInfo, device: torch.device, device_note: str) -> "PriorNetModel":
         weights = {name: array for name, array in read_tensors(path).items() if not name.startswith("template.")}
-        network = restored(lambda: PriorNet(Settings.of(info), 1 + len(info.labels)), weights, path)
+        settings = Settings.of(info)
+        network = restored(lambda: PriorNet(settings, 1 + len(info.labels)), weights, path)
         return cls(info, network.to(device), path.absolute(), device_note)
 
     @property

@@ -10,6 +10,9 @@ from torch.nn import functional
 from surfaceseg.networks import normalised
 from surfaceseg.priornet.settings import Settings, Triple
 
+_GAIN = 8  # Adam's steps are of one size, and the last weights have far to go in few of them
+_TRUST = 2  # logits that the template's label starts ahead by
+
 
 class Pair(NamedTuple):
     """A patch of a scan, and the template at the same cells."""
@@ -91,7 +94,9 @@ class PriorNet(nn.Module):
             self.embedding = nn.Parameter(0.3 * torch.randn(classes, shown))
             self.shade = nn.Parameter(0.3 * torch.randn(shown))
             # An untrained network answers with the aligned labels, so the shortest run gives something.
-            self.trust = nn.Parameter(torch.tensor(0.3))
+            self.trust = nn.Parameter(torch.tensor(_TRUST / _GAIN))
+            self.head.weight.data /= _GAIN
+            self.head.bias.data.zero_()
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     @property
@@ -129,8 +134,9 @@ class PriorNet(nn.Module):
         skips.pop()
         for up, block in zip(self.ups, self.decoder, strict=True):
             x = block(torch.cat([up(x), skips.pop()], dim=1) if settings.published else up(x).add_(skips.pop()))
-        logits = self.head(x.movedim(1, -1))
+        gain = 1 if settings.published else _GAIN
+        logits = functional.linear(x.movedim(1, -1), gain * self.head.weight, gain * self.head.bias)
         if settings.evidence:
             index = pair.classes[..., None]
-            logits.scatter_add_(-1, index, (10 * self.trust).expand(index.shape))
+            logits.scatter_add_(-1, index, (_GAIN * self.trust).expand(index.shape))
         return logits

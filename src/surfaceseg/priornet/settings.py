@@ -31,7 +31,7 @@ class Settings:
     """Triples run along S, A and R. Those left empty are planned from the training data."""
 
     # The network
-    widths: tuple[tuple[int, ...], ...] = ((16,), (32,), (48, 48), (64, 64))  # each convolution's, by level
+    widths: tuple[tuple[int, ...], ...] = ()  # each convolution's, by level
     published: bool = False  # Cicek et al.'s layers, and a template encoder as large as the image's
     fusion: str = "csam"  # one of FUSIONS
     evidence: bool = True  # the template's features and labels reach the answer, and do not only weigh it

@@ -61,7 +61,7 @@ def resampled(classes: Volume, target: Volume, margins: np.ndarray | None = None
         slab = Grid(np.eye(4), shape).part(np.array([start, 0, 0]), (min(count, shape[0] - start), *shape[1:]))
         at = moved(matrix, slab.points(torch.device("cpu"))).view(-1, 3)
         held = at.clamp(torch.zeros(3), last)
-        inside = (at - held).abs_() @ torch.ones(3) < 0.75
+        inside = (at - held).abs_().sub_(0.501).relu_() @ torch.ones(3) == 0
         found = source.ravel()[held.round().long() @ strides]
         if margins is not None and not same_lattice:
             low = held.long()

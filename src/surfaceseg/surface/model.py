@@ -33,9 +33,11 @@ class SurfaceModel:
 
     @classmethod
     def read(cls, path: Path, info: ModelInfo, device: torch.device, device_note: str) -> "SurfaceModel":
+        settings = Settings.of(info)
+
         def build() -> SurfaceNet:
             Calibration(**info.calibration)
-            return SurfaceNet(Settings.of(info), ellipsoid((1, 1, 1)))
+            return SurfaceNet(settings, ellipsoid((1, 1, 1)))
 
         return cls(info, restored(build, read_tensors(path), path).to(device), device_note)
 

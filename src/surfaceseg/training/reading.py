@@ -15,6 +15,7 @@ from surfaceseg.training.anatomy import label_places, odd_cases
 from surfaceseg.training.case_labels import survey
 from surfaceseg.training.clock import Watch
 from surfaceseg.training.dataset import (
+    check_cases,
     check_values_occur,
     collecting,
     dataset_structures,
@@ -49,8 +50,10 @@ def read_cases(
             info = replace(info, labels=tuple(structures), structures=tuple(structures.values()), training=facts)
         else:
             check_values_occur(found, info.labels)
-    except SurfaceSegError as error:  # without a choice of labels, no case can be checked
-        refuse([*problems, str(error)])
+    except SurfaceSegError as error:
+        # Without a choice of labels, the cases are checked as a whole, and only to list their problems too.
+        problems += [problem for report in check_cases(dataset) if report.files for problem in report.problems]
+        refuse([str(error), *problems])
     for files in found:
         if watch.stopped:
             raise SurfaceSegError("Training was stopped before it began, so there is no model.")

@@ -11,6 +11,7 @@ from surfaceseg_slicer.child_process import Task, private_packages
 # What the library needs besides Slicer's own packages: name on PyPI -> (module, oldest version).
 REQUIREMENTS = {
     "torch": ("torch", "2.2"),
+    "filelock": ("filelock", "3.9"),
     "nibabel": ("nibabel", "5.2"),
     "pillow": ("PIL", "10.1"),
     "pyacvd": ("pyacvd", "0.3"),

@@ -23,7 +23,11 @@ from surfaceseg.training.augmentation import Scanner, random_matrices
 from surfaceseg.training.priornet.scans import Scan
 
 _POOL_BYTES = 2**30
-P = dict(plain=0.4, contrast=0.6, own=0.5, slip=1.0, warp=1.0, aimed=0.65)
+# Shares of the pairs
+_AVERAGE = 0.7  # with the average template, if there is one
+_AIMED = 0.65  # placed at a structure
+_UNWARPED = 0.5  # on the scan's own voxels, and so as sharp as in use; half of this with few scans
+_CONTRAST = 0.6  # of the surface method's changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class Pairs:
         cells = first.alignment.shifts[0, 0].numel()
         self.pool = deque([first], max(8, _POOL_BYTES // (12 * cells + 100_000)))
         # Scans join as training goes, so that a short run is not spent on aligning them.
-        self.interval, self.drawn = 4 + cells // 25_000, 0
+        self.interval, self.drawn = 6 + cells // 20_000, 0
 
     @property
     def usual_match(self) -> float:
@@ -82,10 +86,10 @@ class Pairs:
         target = pool[rng.integers(len(pool))]
         others = [each for each in pool if each.scan.case.person != target.scan.case.person]
         # With one person, the template is the target's mirror image or the target itself, so it must be spoilt more.
-        slip = P["slip"] * (0.7 if others else 1.5)
+        slip = 0.7 if others else 1.5
         others = others or [each for each in pool if each is not target]
         slip, others = (slip, others) if others else (3.0, [target])
-        other = None if self.averaged and rng.random() < P["own"] else others[rng.integers(len(others))]
+        other = None if self.averaged and rng.random() < _AVERAGE else others[rng.integers(len(others))]
 
         grid, warp = self._patch(target)
         error = rng.uniform(0, slip) * (4 if rng.random() < 0.05 else 1) * self.settings.aligned
@@ -112,7 +116,7 @@ class Pairs:
         rng, box, settings = self.rng, target.box, self.settings
         size = (np.array(settings.patch) * settings.spacing_mm)[::-1]
         room = np.maximum(box.size - size, 0) / 2 + size / 8
-        if rng.random() < P["aimed"]:  # each structure as often as any other
+        if rng.random() < _AIMED:  # each structure as often as any other
             anchor = rng.choice(target.anchors[rng.integers(len(target.anchors))])
             center = anchor + box.axes @ (rng.uniform(-0.3, 0.3, 3) * size)
             offset = (center - box.center) @ box.axes
@@ -121,10 +125,10 @@ class Pairs:
         else:
             center = box.center + box.axes @ rng.uniform(-room, room)
         steps = box.axes[:, ::-1] * settings.spacing_mm
-        if settings.published or rng.random() < P["plain"] * (1 if self.count > 8 else 0.5):
+        if settings.published or rng.random() < _UNWARPED * (1 if self.count > 8 else 0.5):
             return on_voxels(Grid.at(center, steps, settings.patch), target.scan.image), 0.0
         change = box.axes @ (np.eye(3) + 0.7 * (random_matrices(1, False, rng)[0] - np.eye(3))) @ box.axes.T
-        return Grid.at(center, change @ steps, settings.patch), rng.uniform(0, 1.5 * P["warp"])
+        return Grid.at(center, change @ steps, settings.patch), rng.uniform(0, 1.5)
 
     def _field(self, points: Tensor, wave_cells: float, cells: float) -> Tensor:
         """Random shifts in mm for a patch's (S, A, R, 3) points: about `cells` long, and smooth over `wave_cells`."""
@@ -139,7 +143,7 @@ class Pairs:
         if self.settings.published:
             return levels.intensity(placed.scan.image, points)
         values, inside = values_at(placed.scan.image, points)
-        contrast = P["contrast"] * (0.25 if levels.fixed else 1)
+        contrast = _CONTRAST * (0.25 if levels.fixed else 1)
         scanner = Scanner(1, contrast, self.rng, self.device, noise=0.05)
         values = scanner(levels.scaled(values).view(1, -1), contrast * shading.reshape(1, -1)).view(inside.shape)
         return levels.standardised(values, scanner(levels.typical[None], values.new_zeros(1))) * inside, inside

@@ -19,6 +19,13 @@ from surfaceseg.training.priornet.scans import mirror_partners, scans_of
 _SMALLEST_CELLS = 3500  # that the smallest structure should fill
 _MOST_CELLS = 20_000_000  # for all the structures together
 _PUBLISHED_WINDOW = (-200.0, 250.0)
+# By how many levels lie within thick slices. Those cost little, so they come on top, and the patch may be larger.
+_WIDTHS = (
+    ((16,), (32,), (48, 48)),
+    ((8,), (24,), (40,), (56, 56)),
+    ((8,), (16,), (32,), (48,), (64, 64)),
+)
+_PATCH_CELLS = 35_000  # on the CPU, many small steps get further than few large ones
 
 
 def plan_job(job: Job, settings: Settings, watch: Watch, device: torch.device) -> Job:
@@ -43,11 +50,12 @@ def plan(settings: Settings, cases: Sequence[Case], classes: int, sequence: str,
         np.minimum(spacing, np.maximum(native, 2 * native.min())), _spacing(native, size.prod() / _MOST_CELLS)
     )
     spacing = np.array(settings.spacing_mm) if settings.spacing_mm else spacing
-    window = ct_window(some, sequence)
+    window, widths = ct_window(some, sequence), settings.widths or _WIDTHS[_flat_levels(spacing)]
     settings = replace(
         settings,
         spacing_mm=tuple(spacing.tolist()),
-        strides=settings.strides or _strides(spacing, len(settings.widths) - 1),
+        widths=widths,
+        strides=settings.strides or _strides(spacing, len(widths) - 1),
         window=window and (_PUBLISHED_WINDOW if settings.published else window),
         tidy=not settings.published and all(_is_tidy(extent.array) for extent in extents[:4]),
     )
@@ -82,13 +90,19 @@ def _strides(spacing: np.ndarray, count: int) -> tuple[Triple, ...]:
     return tuple(strides)
 
 
+def _flat_levels(spacing: np.ndarray) -> int:
+    return sum(1 in stride for stride in _strides(spacing, len(_WIDTHS) - 1))
+
+
 def _patch(settings: Settings, span_mm: np.ndarray, device: torch.device) -> tuple[int, ...]:
     """All that is searched or, if that is too much for one step, about a cube of it."""
-    most = 66_000 if device.type == "cpu" else 160 * 160 * 128 if settings.published else 400_000
     spacing, multiple = np.array(settings.spacing_mm), settings.multiple
+    most = _PATCH_CELLS * (1 + _flat_levels(spacing) * (not settings.published))
+    if device.type != "cpu":
+        most = 160 * 160 * 128 if settings.published else 6 * most
     patch = np.maximum(np.rint(span_mm / spacing / multiple), 2).astype(int) * multiple
     if settings.planar:
-        patch[0], most = 1, most // 6
+        patch[0], most = 1, most // 4
     while patch.prod() > most and (patch > 2 * multiple).any():
         longest = (patch * spacing * (patch > 2 * multiple)).argmax()
         patch[longest] -= multiple[longest]

@@ -27,7 +27,7 @@ from surfaceseg.training.priornet.pairs import Pairs
 from surfaceseg.training.priornet.scans import scans_of
 from surfaceseg.training.priornet.scoring import label_scores
 
-_RATE, _PUBLISHED_RATES = 0.02, (0.02, 1e-6)
+_RATE, _PUBLISHED_RATES = 0.03, (0.02, 1e-6)
 _SETTLED = 0.8  # from here on, normalisation uses its averages as it will in use: two patches are a poor sample
 
 
@@ -36,7 +36,8 @@ class PriorTask:
         self.job, self.settings = job, Settings.of(job.info)
         self.network = PriorNet(self.settings, 1 + len(job.info.labels)).to(device)
         self.optimiser = Optimiser(self.network, adam_only=self.settings.published)
-        self.batch_size = 2 if self.settings.published or device.type == "cpu" else 4
+        small = math.prod(self.settings.patch) < 40_000
+        self.batch_size = 2 if self.settings.published else 4 if device.type != "cpu" else 3 if small else 2
         self.rng = np.random.default_rng(seed)
         template = Template.from_tensors(job.prior) if job.prior else typical_scan(job.training)
         self.guide = Guide(template, self.settings, device)
