@@ -1,4 +1,4 @@
-"""What "Reload and Test" runs: the real worker and the bundled model, on a phantom whose answer is known."""
+"""What "Reload and Test" runs: the real worker and the bundled models, on a phantom whose answer is known."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import slicer
 
+from PriorNetSegLib.labelling import Labelling
 from PriorNetSegLib.logic import PriorNetSegLogic
 from surfaceseg_slicer.self_test import PhantomTest, dice
 
@@ -29,9 +30,11 @@ class PriorNetSegTest(PhantomTest):
             peripheral, central = (slicer.util.arrayFromModelPoints(each).mean(axis=0) for each in out.modelNodes)
             self.assertLess(peripheral[1], central[1])  # it lies behind
 
-            self.delayDisplay("Making a quad mesh of the whole gland")
-            added.append(logic.quadMesh(out))
-            self.assert_sphere_of_quads(added[-1])
+            self.delayDisplay("Making the gland's mesh with no click")
+            gland = logic.surface(volume)
+            added += [gland.modelNode, gland.segmentationNode, *Labelling.of(volume)[0].quad_meshes.values()]
+            self.assert_sphere_of_quads(gland.modelNode)
+            self.assertAlmostEqual(gland.volumeMl / (label.array.sum() * label.voxel_ml), 1, delta=0.2)
 
             self.delayDisplay("Exporting the zones")
             with TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""`run_installed.py MODULE_FILE SCRATCH` starts a module as Slicer would, and runs its self-test."""
+"""`run_installed.py MODULE_FILE SCRATCH open|test` starts a module as Slicer would, and perhaps runs its self-test."""
 
 import sys
 from pathlib import Path
@@ -16,10 +16,12 @@ with running(sys.argv[2]) as bench:
     heavy = {"torch", "scipy", "safetensors", "nibabel", "pyacvd", "pyvista", "SimpleITK"} & (set(sys.modules) - before)
     assert not heavy, f"Imported at start-up: {heavy}"
     bench.open_module(module.stem)
-    nodes = bench.scene.GetNumberOfNodes()
-    slicer.selfTests[module.stem]()
+    nodes = set(bench.scene.GetNodes())
+    if sys.argv[3] == "test":
+        slicer.selfTests[module.stem]()
     bench.wait(0.02)
-    assert bench.scene.GetNumberOfNodes() == nodes, "The self-test left nodes in the scene"
+    left = [node.GetName() for node in set(bench.scene.GetNodes()) - nodes if not node.GetSingletonTag()]
+    assert not left, f"The self-test left nodes in the scene: {left}"
     assert "torch" not in sys.modules
     for name in ("surfaceseg", "surfaceseg_slicer"):
         print(Path(sys.modules[name].__file__).parents[1])

@@ -95,7 +95,9 @@ def test_the_archive_holds_every_file_where_slicer_looks(clone, expected, tmp_pa
 def test_the_module_passes_its_self_test(clone, installed, tmp_path, module, layout):
     folder, packages = (installed, installed) if layout == "installed" else (clone / module, clone / "src")
     environment = os.environ | {"SURFACESEG_HOME": str(tmp_path)}
-    output = run(sys.executable, HERE / "run_installed.py", folder / f"{module}.py", tmp_path, env=environment)
+    # The modules start the worker alike, so in a clone it is enough that the second opens.
+    task = "open" if (module, layout) == ("PriorNetSeg", "clone") else "test"
+    output = run(sys.executable, HERE / "run_installed.py", folder / f"{module}.py", tmp_path, task, env=environment)
     assert output.splitlines()[-2:] == [str(packages.resolve())] * 2
 
 

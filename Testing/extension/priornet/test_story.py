@@ -2,9 +2,10 @@
 
 import nibabel
 import numpy as np
+import pytest
 from slicer_scenes import REPOSITORY, dice, gap, points_of, run_console, voxels_of
 
-from surfaceseg import load_model, quad_mesh, read_volume
+from surfaceseg import load_model, read_volume
 from surfaceseg.phantom import make_phantom
 
 
@@ -17,6 +18,7 @@ def labels_of(current):
 def test_the_whole_story(bench, views, settle, tmp_path):
     import slicer
 
+    from surfaceseg_slicer.nodes.meshes import quad_mesh_of
     from surfaceseg_slicer.nodes.volumes import add_volume_node
 
     # One button takes the sample to a mesh, which is the library's.
@@ -27,7 +29,9 @@ def test_the_whole_story(bench, views, settle, tmp_path):
     bench.click(ui.surfaceButton)
     delineation, zones = settle(), load_model("prostate-zones").segment(image)
     np.testing.assert_array_equal(labels_of(first), zones.labels.array)
-    expected = load_model("prostate").segment(image, quad_mesh(zones.labels))
+    start = quad_mesh_of(delineation.prompt)
+    assert start.volume_ml == pytest.approx(sum(zones.volumes_ml.values()), rel=0.05)
+    expected = load_model("prostate").segment(image, start)
     np.testing.assert_allclose(points_of(delineation.surface), expected.mesh.points, atol=0.05)
     assert dice(voxels_of(delineation.segmentation, delineation.segment_id, first.volume), truth.array != 0) > 0.85
     pin = expected.mesh.points[expected.mesh.points[:, 0].argmax()] + (3, 0, 0)
@@ -45,7 +49,7 @@ def test_the_whole_story(bench, views, settle, tmp_path):
     train.caseSegmentSelector.setCurrentNode(first.segmentation)
     bench.wait_until(lambda: train.addCaseButton.enabled)
     bench.click(train.addCaseButton)
-    train.organEdit.text, train.sequenceEdit.text, train.minutesSpinBox.value = "Zones", "our scanner", 0.2
+    train.organEdit.text, train.sequenceEdit.text, train.minutesSpinBox.value = "Zones", "our scanner", 0.1
     bench.wait_until(lambda: train.casesTable.rowCount == 1 and train.startButton.enabled)
     bench.click(train.startButton)
     bench.wait_until(lambda: not train.stopButton.enabled, 180)
