@@ -30,14 +30,12 @@ def enlarged(image: ss.Volume) -> ss.Volume:
     return window(image, low, low + (512, 512, 800))  # noqa: RUF005
 
 
-def time_command(path: Path, box: ss.Box, device: str, folder: Path) -> tuple[float, float]:
-    """Median seconds and peak GB of the command that writes a mesh, a segmentation and a picture. Not on Windows."""
-    command = [sys.executable, "-m", "surfaceseg", "segment", str(path), "--model", "prostate", "--device", device]
-    command += ["--box", *map(str, box.corners[[0, -1]].ravel())]
-    command += [f"--output={folder / name}" for name in ("a.vtp", "a.seg.nrrd", "a.png")]
-    runs = [subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split() for _ in range(5)]
-    unit = 1 if sys.platform == "darwin" else 1024
-    return statistics.median(float(run[0]) for run in runs), max(int(run[1]) for run in runs) * unit / 1e9
+def time_command(*arguments: object, repeats: int = 5) -> str:
+    """The median seconds and the peak memory of a `surfaceseg` command. Not on Windows."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "surfaceseg", *map(str, arguments)]
+    runs = [subprocess.check_output(command).split() for _ in range(repeats)]
+    peak = max(int(run[1]) for run in runs) * (1 if sys.platform == "darwin" else 1024)
+    return f"{statistics.median(float(run[0]) for run in runs):.1f} s, {peak / 1e9:.2f} GB"
 
 
 def main() -> None:
@@ -61,11 +59,9 @@ def main() -> None:
                     seconds.append(time.perf_counter() - start)
                 print(f"  warm segment, {type(prompt).__name__.lower()}: {statistics.median(seconds[3:]):.4f} s")
             write_nifti(folder / "scan.nii.gz", volume)
-            print(
-                "  whole command: {:.1f} s, {:.2f} GB".format(
-                    *time_command(folder / "scan.nii.gz", box, options.device, folder)
-                )
-            )
+            command = ["segment", folder / "scan.nii.gz", "--model", "prostate", "--device", options.device]
+            outputs = [f"--output={folder / name}" for name in ("a.vtp", "a.seg.nrrd", "a.png")]
+            print("  whole command:", time_command(*command, "--box", *box.corners[[0, -1]].ravel(), *outputs))
 
 
 if __name__ == "__main__":

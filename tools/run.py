@@ -36,7 +36,9 @@ def install(extra: str) -> None:
 def main(command: str = "--help", *rest: str) -> None:
     if not (3, 10) <= sys.version_info[:2] <= (3, 13):
         sys.exit(f"SurfaceSeg needs Python 3.10 to 3.13, but this is {sys.version.split()[0]}.")
-    modules = {"test": [["pytest", *rest]], "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]}
+    # The whole suite is divided among two processes; chosen tests run in one.
+    tests = ["pytest", *(rest or ("-n", "2", "--dist", "loadfile"))]
+    modules = {"test": [tests], "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]}
     install(command if command in modules else "")
     for module in modules.get(command, [["surfaceseg", command, *rest]]):
         subprocess.run([PYTHON, "-m", *module], cwd=ROOT if command in modules else None, check=True)

@@ -10,9 +10,9 @@ from safetensors.numpy import save_file
 
 import surfaceseg as ss
 from surfaceseg.files.model_file import read_tensors
+from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.files.outputs import Segment, save_segments
 from surfaceseg.priornet import labelling
-from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.priornet.network import PriorNet
 from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure

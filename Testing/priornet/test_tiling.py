@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from surfaceseg import Volume
 from surfaceseg.priornet.grids import Grid
-from surfaceseg.priornet.pieces import without_strays
+from surfaceseg.priornet.pieces import without_cavities, without_strays
 from surfaceseg.priornet.tiling import resampled, tiles
 
 
@@ -47,3 +47,11 @@ def test_only_pieces_that_matter_to_some_structure_stay():
     speckled = classes.copy()
     speckled[10, 15, 15] = 1
     np.testing.assert_array_equal(without_strays(speckled), classes)
+
+
+def test_a_cavity_takes_the_nearest_class_and_a_dent_stays():
+    classes = np.ones((12, 9, 9), np.uint8)
+    classes[6:], classes[:2, 4, 4] = 2, 0
+    hollow = classes.copy()
+    hollow[4:8, 4, 4] = 0
+    np.testing.assert_array_equal(without_cavities(hollow), classes)

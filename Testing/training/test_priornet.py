@@ -53,10 +53,11 @@ def test_with_one_scan_the_template_never_lies_exactly_on_the_target():
 
 @pytest.mark.parametrize("recipe", ["xie-3d", "xie-2d"])
 def test_a_papers_recipe_trains_and_segments(tmp_path, recipe):
-    job = head_job(2, recipe, values=(3, 7), widths=((4, 8), (8, 8), (8, 8), (8, 8)))
+    small = {"patch": (16, 16, 24)} if recipe == "xie-3d" else {}
+    job = head_job(2, recipe, values=(3, 7), widths=((8, 8),) * 4, **small)
     assert (job.info.settings["patch"][0] == 1) == (recipe == "xie-2d") and not job.prior
     image, labels = head(9)
-    result = ss.load_model(fitted(tmp_path / "xie.safetensors", job, 50 if recipe == "xie-3d" else 120)).segment(image)
+    result = ss.load_model(fitted(tmp_path / "xie.safetensors", job, 120)).segment(image)
     found, nuclei = result.labels.array > 0, np.isin(labels.array, (3, 7))
     assert 2 * (found & nuclei).sum() / (found.sum() + nuclei.sum()) > 0.7
 

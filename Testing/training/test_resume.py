@@ -63,7 +63,7 @@ def test_a_run_goes_on_where_it_died_and_only_then_replaces_the_earlier_model(tm
     assert output.read_text() == "earlier"
     assert steps_of(dataset, output, **options) == [7, 8, 9, 10]
     assert ss.load_model(output).info.training["steps"] == 10
-    assert {path for path in tmp_path.glob("m.*")} <= {output, *template_files(output)}
+    assert set(tmp_path.glob("m.*")) <= {output, *template_files(output)}
 
 
 def test_a_restored_optimiser_takes_the_very_same_next_step():

@@ -88,11 +88,13 @@ class Segmenter:
         return self.models[0].segment(volume, templates=self._given_templates, region=region)
 
     def refined(self, found: LabelResult) -> SurfaceResult:
-        result = self.models[1].segment(found.image, found.quad_mesh(*self.labels))
+        mesh, mended = found.presegmentation(*self.labels)
+        result = self.models[1].segment(found.image, mesh)
         parts = ", ".join(map(str, self.labels or self.info.labels))
         start = f"labels {parts} of {found.provenance.model}, from {found.provenance.prompt}"
         provenance = replace(result.provenance, prompt=start)
-        return replace(result, warnings=(*found.warnings, *result.warnings), provenance=provenance)
+        warnings = (*found.warnings, *filter(None, [mended]), *result.warnings)
+        return replace(result, warnings=warnings, provenance=provenance)
 
     def run(self, volume: Volume, prompt: Prompt | QuadMesh | None) -> SurfaceResult | LabelResult:
         if not self.priornet:

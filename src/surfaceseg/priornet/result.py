@@ -61,7 +61,6 @@ class LabelResult:
         """The corresponding quad mesh of a structure of genus 0. Specks and pinholes are mended; no more is."""
         from surfaceseg.geometry.genus import why_no_ball
         from surfaceseg.geometry.numbering import check_numbering
-        from surfaceseg.shapes import quad_mesh
 
         check_numbering(numbering)
         mask = self._found(labels)
@@ -69,10 +68,18 @@ class LabelResult:
         if flaw := why_no_ball(mask):
             raise SurfaceSegError(f"{refusal}: it {flaw}.")
         try:
-            present = [value for value in self._values(labels) if self.volumes_ml[value]]
-            return quad_mesh(self.crop, labels=present, numbering=numbering)
+            return self._meshed(labels, numbering)
         except SurfaceSegError as error:
             raise SurfaceSegError(f"{refusal}. {error}") from None
+
+    def presegmentation(self, *labels: int | str) -> tuple[QuadMesh, str]:
+        """A quad mesh for a surface model to start from, and a sentence if more than small flaws had to be mended."""
+        from surfaceseg.geometry.genus import why_no_ball
+
+        flaw = why_no_ball(self._found(labels))
+        return self._meshed(
+            labels
+        ), flaw and f"The shape that this started from {flaw}, and was mended to one closed piece."
 
     def save(self, path: str | Path, *more: str | Path) -> None:
         """Write label maps, meshes, DICOM, a picture or a table, as each suffix says: all of them, or none.
@@ -83,6 +90,12 @@ class LabelResult:
 
         segments = [Segment(value, each, self.mask(value), automatic=True) for value, each in self.structures.items()]
         save_segments([path, *more], self.image, segments, self.provenance, inputs=self.inputs)
+
+    def _meshed(self, labels: tuple[int | str, ...], numbering: str = "conformal") -> QuadMesh:
+        from surfaceseg.shapes import quad_mesh
+
+        present = [value for value in self._values(labels) if self.volumes_ml[value]]
+        return quad_mesh(self.crop, labels=present, numbering=numbering)
 
     def _values(self, labels: tuple[int | str, ...]) -> list[int]:
         values = []

@@ -47,6 +47,7 @@ class Settings:
     mirror: bool | None = None  # whether mirror images are trained on
     partners: tuple[int, ...] = ()  # for each class from the background on, its class in a mirror image
     tidy: bool = False  # whether stray pieces are dropped
+    solid: bool = False  # whether cavities within the structures are filled
     either_side: bool = False  # it knows one of a pair of organs, and sees the other in a mirror
     widest_mm: float | None = None  # a model of cropped scans needs a region in any wider scan
 
@@ -90,9 +91,8 @@ def needed_voxels(info: ModelInfo, volume: Volume, region: Box | None = None) ->
     size, widest = volume.spacing * volume.array.shape, Settings.of(info).widest_mm
     what = f"the {'scan' if region is None else 'region'} measures {format_position(size)} mm"
     if widest and size.max() > widest:
-        raise SurfaceSegError(
-            f"This model needs a region of at most {widest:.0f} mm around one {info.structure.name.lower()}, but {what}."
-        )
+        organ = info.structure.name.lower()
+        raise SurfaceSegError(f"This model needs a region of at most {widest:.0f} mm around one {organ}, but {what}.")
     if min(volume.array.shape) < 2 or size.max() > _LONGEST_MM:
         raise SurfaceSegError(f"A scan must be over one voxel thick and under {_LONGEST_MM} mm long, but {what}.")
     if not np.fmax.reduce(volume.array, axis=None) > np.fmin.reduce(volume.array, axis=None):

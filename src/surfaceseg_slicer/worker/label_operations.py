@@ -63,16 +63,11 @@ def label_reply(result: LabelResult, first_fraction: float) -> Message:
 
 def mesh_labels(labels: Volume, names: list[tuple[int, str]], rough: bool) -> Message:
     """The quad mesh of all the labels together, if they make a shape of genus 0, or for `rough` one close to that."""
-    from surfaceseg.geometry.genus import why_no_ball
-    from surfaceseg.shapes import quad_mesh
-
     labels = window(labels, np.full(3, -1), np.add(labels.array.shape, 1))  # or its ends would count as cut off
-    if rough and (flaw := why_no_ball(labels)):
-        mended = f"The shape that this started from {flaw}, and was mended to one closed piece."
-        return {"mesh": quad_mesh(labels), "mended": mended}
+    result = LabelResult(labels, labels, {value: Structure(name) for value, name in names})
     try:
-        result = LabelResult(labels, labels, {value: Structure(name) for value, name in names})
-        return {"mesh": result.quad_mesh(), "mended": ""}
+        mesh, mended = result.presegmentation() if rough else (result.quad_mesh(), "")
+        return {"mesh": mesh, "mended": mended}
     except SurfaceSegError as error:  # in Slicer, the ordinary surface is there already
         raise SurfaceSegError(str(error).replace(" from `.surface`", "")) from None
 

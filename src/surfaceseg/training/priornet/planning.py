@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from surfaceseg.geometry.labels import trim
-from surfaceseg.priornet.pieces import without_strays
+from surfaceseg.priornet.pieces import cavities, without_strays
 from surfaceseg.priornet.settings import Settings, Triple
 from surfaceseg.training.clock import Watch
 from surfaceseg.training.held_cases import Case, at_most
@@ -58,6 +58,7 @@ def plan(settings: Settings, cases: Sequence[Case], classes: int, sequence: str,
         strides=settings.strides or _strides(spacing, len(widths) - 1),
         window=window and (_PUBLISHED_WINDOW if settings.published else window),
         tidy=not settings.published and all(_is_tidy(extent.array) for extent in extents[:4]),
+        solid=not settings.published and all(_is_solid(extent.array) for extent in extents),
     )
     margin = max(
         8 * settings.cell_mm,
@@ -115,3 +116,8 @@ def _is_tidy(classes: np.ndarray) -> bool:
         np.bincount(each.ravel(), minlength=classes.max() + 1)[1:] for each in (classes, without_strays(classes))
     )
     return bool((after >= 0.98 * before).all())
+
+
+def _is_solid(classes: np.ndarray) -> bool:
+    """Whether the true labels enclose no background, but for a few voxels left out by mistake."""
+    return np.count_nonzero(cavities(classes)) <= 5e-4 * np.count_nonzero(classes)
