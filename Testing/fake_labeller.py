@@ -1,6 +1,6 @@
 """A Prior-Net model that thresholds, for tests of what surrounds the network. Needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from surfaceseg import Volume
 from surfaceseg.files.model_file import ModelInfo, write_model
 from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.priornet.result import LabelResult
-from surfaceseg.priornet.settings import needed_voxels
+from surfaceseg.priornet.settings import Settings, needed_voxels
 from surfaceseg.priornet.template import Template
 from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure
@@ -37,8 +37,9 @@ def write_scan(path, volume):
 
 def write_fake_model(path, credit=""):
     training = {"template": "average"}
+    settings = asdict(Settings(((8,), (8,)), strides=((2, 2, 2),), spacing_mm=(1.0,) * 3, patch=(8, 8, 8)))
     info = ModelInfo(
-        "priornet", Structure("Cubes"), "", (1, 2), {}, training=training, credit=credit, structures=(RIND, CORE)
+        "priornet", Structure("Cubes"), "", (1, 2), settings, training=training, credit=credit, structures=(RIND, CORE)
     )
     write_model(path, info, Template(cubes(), labels_of(cubes())).tensors())
     return path
