@@ -9,7 +9,6 @@ from pydicom import uid
 
 from surfaceseg import SurfaceSegError, Volume, read_volume
 from surfaceseg.files import dicom_headers
-from surfaceseg.files.dicom import series_files
 
 VOXELS = np.random.default_rng(0).integers(-500, 900, (40, 30, 8)).astype(np.int16)
 # Tilted slices on a table that moves straight: a gantry tilt.
@@ -33,7 +32,7 @@ def test_a_tilted_series_below_the_folder_among_stray_files(tmp_path, capfd):
     for path in tmp_path, tmp_path / "DICOMDIR":
         volume = read_volume(path)
         assert_is(volume)
-        assert volume.array.dtype == np.int16 and len(series_files(volume.source)) == len(paths)
+        assert volume.array.dtype == np.int16 and len(volume.files) == len(paths)
     assert capfd.readouterr() == ("", "")
 
 
@@ -46,7 +45,7 @@ def test_scouts_screenshots_reports_and_segmentations_are_no_choice(tmp_path):
     write_file(tmp_path / "rs.dcm", SeriesInstanceUID="1.4", SOPClassUID=uid.RTStructureSetStorage, Modality="RTSTRUCT")
     write_file(tmp_path / "seg.dcm", VOXELS, SOPClassUID=uid.SegmentationStorage, Modality="SEG", NumberOfFrames=8)
     assert_is(read_volume(tmp_path))
-    assert series_files(tmp_path) == paths
+    assert read_volume(tmp_path).files == paths
     for name, kind in ("rs.dcm", "RTSTRUCT"), ("seg.dcm", "SEG"):
         with pytest.raises(SurfaceSegError, match=f"a DICOM {kind} file, not an image"):
             read_volume(tmp_path / name)
@@ -147,7 +146,7 @@ def test_several_series_are_listed_and_one_is_chosen(tmp_path):
     for series in 12, "12", "größe adc", "12 Größe ADC", "1.2.3.12":
         volume = read_volume(tmp_path, series=series)
         assert_is(volume, OTHER.array)
-        assert series_files(volume.source) == paths
+        assert volume.files == paths
 
 
 def test_series_of_one_name_are_listed_by_uid(tmp_path):
@@ -162,7 +161,7 @@ def test_one_slice_stands_for_its_series(tmp_path):
     paths = write_series(tmp_path, OTHER, 2)
     volume = read_volume(paths[3])
     assert_is(volume, OTHER.array)
-    assert series_files(volume.source) == paths
+    assert volume.files == paths
     (tmp_path / "alone").mkdir()
     with pytest.raises(SurfaceSegError, match="single DICOM slice"):
         read_volume(shutil.copy(paths[3], tmp_path / "alone"))
@@ -176,7 +175,7 @@ def test_b_values_in_one_series_are_listed_and_one_is_chosen(tmp_path):
     assert_is(read_volume(tmp_path, channel=0))
     volume = read_volume(tmp_path, channel=1)
     assert_is(volume, OTHER.array)
-    assert series_files(volume.source) == paths
+    assert volume.files == paths
     paths[2].unlink()
     with pytest.raises(SurfaceSegError, match=r"missing or repeated.*at RAS \(40, -20, 106\)"):
         read_volume(tmp_path, channel=0)

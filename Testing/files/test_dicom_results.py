@@ -11,7 +11,6 @@ from grids import ellipsoid_mesh, random_affine
 
 from surfaceseg import SurfaceSegError, Volume, read_volume
 from surfaceseg.files.conventions import FLIP_LPS
-from surfaceseg.files.dicom import series_files
 from surfaceseg.files.outputs import Segment, check_output, save_segments
 from surfaceseg.files.records import read_provenance
 from surfaceseg.geometry.rasterize import rasterize
@@ -59,7 +58,7 @@ def case(request, tmp_path_factory):
 
 def images_by_slice(image):
     """For each slice, its file's UID and its frame number."""
-    files = [pydicom.dcmread(path) for path in series_files(image.source)]
+    files = [pydicom.dcmread(path) for path in image.files]
     if len(files) > 1:
         return [(data.SOPInstanceUID, None) for data in files]
     return [(files[0].SOPInstanceUID, int(frame) + 1) for frame in np.argsort(np.arange(9) * 4 % 9)]
@@ -132,7 +131,7 @@ def test_plastimatch_reads_the_structure_set(tmp_path):
 def test_both_join_the_study_and_carry_the_record(case):
     kind, image, *paths = case
     seg, rt = map(pydicom.dcmread, paths)
-    source = pydicom.dcmread(series_files(image.source)[0])
+    source = pydicom.dcmread(image.files[0])
     (frame,) = rt.ReferencedFrameOfReferenceSequence
     assert (
         seg.FrameOfReferenceUID
@@ -176,6 +175,19 @@ def test_the_order_of_files_and_of_the_images_axes_does_not_matter(tmp_path):
     seg = pydicom.dcmread(save(tmp_path, turned(image.array), segments, files[1::2] + files[::2])[0])
     assert seg.PixelData == expected.PixelData
     assert seg.PerFrameFunctionalGroupsSequence == expected.PerFrameFunctionalGroupsSequence
+
+
+def test_a_chosen_series_and_channel_may_be_spread_over_subfolders(tmp_path):
+    write_series(tmp_path / "disc" / "0", Volume(VOXELS, AXIAL))
+    for time in 1, 2:
+        files = write_series(tmp_path, Volume(VOXELS, AXIAL), 2, prefix=f"T{time}", TemporalPositionIdentifier=time)
+        uids = [pydicom.dcmread(path).SOPInstanceUID for path in files]
+        for n, path in enumerate(files):
+            (folder := tmp_path / "disc" / str(n // 5)).mkdir(exist_ok=True)
+            path.rename(folder / path.name)
+    seg = pydicom.dcmread(save(tmp_path, read_volume(tmp_path / "disc", series=2, channel=1))[0])
+    referenced = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+    assert sorted(each.ReferencedSOPInstanceUID for each in referenced) == sorted(uids)
 
 
 def test_an_image_that_is_not_the_series_is_refused(tmp_path):

@@ -1,7 +1,7 @@
 """DICOM series. GDCM decodes the slices; we stack them, as ITK would close gaps and straighten a gantry tilt."""
 
-import os
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -19,34 +19,27 @@ _GDCM = "GDCMImageIO"
 _SAME_PLACE_MM = 0.01
 
 
-def read_dicom(path: Path, series: int | str | None, channel: int | None) -> Volume:
-    """The scan in a folder or a multi-frame file, or the one that a slice belongs to.
+class DicomVolume(Volume):
+    """It knows its own files, since its source may hold other series and channels too."""
 
-    Where there was a choice, the volume's source is one of the chosen slices, which tells `series_files` the rest.
-    """
+    def __init__(self, array: np.ndarray, affine: np.ndarray, source: Path, files: Iterable[Path] = ()) -> None:
+        super().__init__(array, affine, source)
+        self.files = list(dict.fromkeys(files))  # in the order of the third axis
+
+
+def read_dicom(path: Path, series: int | str | None, channel: int | None) -> DicomVolume:
+    """The scan in a folder or a multi-frame file, or the one that a slice belongs to."""
     headers = _series(path, series)
     if len(headers) == 1 and not headers[0].slices and headers[0].frames > 1:  # placed by its first frame alone
         array, affine, _ = read_image(headers[0].path, _GDCM)
-        return Volume(one_channel(array, channel), affine, headers[0].path)
+        return DicomVolume(one_channel(array, channel), affine, path, [headers[0].path])
     channels = _channels(headers)
-    slices, source = channels[0], path
+    slices = channels[0]
     if len(channels) > 1:
         slices, channel = channels[choose_channel(len(channels), channel, _channel_names(channels))], None
-    if len(channels) > 1 or series is not None:
-        folders = list({each.path.parent for each in slices})
-        source = slices[0].path if len(folders) == 1 else Path(os.path.commonpath(folders))
     affine = np.eye(4)
     affine[:3] = np.column_stack([slices[0].steps, _slice_step(slices), slices[0].position])
-    return Volume(one_channel(_voxels(slices), channel), affine, source)
-
-
-def series_files(source: Path) -> list[Path]:
-    """The files of the scan that `Volume.source` names, in the order of the volume's third axis."""
-    headers = _series(source, None)
-    if len(headers) == 1:
-        return [headers[0].path]
-    channels = [list(dict.fromkeys(each.path for each in slices)) for slices in _channels(headers)]
-    return next((files for files in channels if source in files), channels[0])
+    return DicomVolume(one_channel(_voxels(slices), channel), affine, path, [each.path for each in slices])
 
 
 def _series(path: Path, choice: int | str | None) -> list[Header]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
 from surfaceseg.files.conventions import as_path, matching_suffix
-from surfaceseg.files.images import IMAGE_SUFFIXES, NIFTI_SUFFIXES
+from surfaceseg.files.images import NIFTI_SUFFIXES
 from surfaceseg.files.inputs import check_not_input
 from surfaceseg.files.meshes import MESH_ENCODERS, MeshFile, Part
 from surfaceseg.files.nrrd import write_nrrd, write_segmentation
@@ -36,17 +36,19 @@ def check_output(path: str | Path, suffixes: Sequence[str] = OUTPUT_SUFFIXES, im
         if image is not None:
             check_not_input(path, [image.source])
             if matching_suffix(path, DICOM_SUFFIXES):
-                _dicom_source(path, image)
+                _series_files(path, image)
     except OSError as error:
         raise SurfaceSegError(f"Cannot write '{path}': {error.strerror}.") from None
 
 
-def _dicom_source(path: Path, image: Volume) -> Path:
-    if image.source is None or (matching_suffix(image.source, (*IMAGE_SUFFIXES, ".gz")) and image.source.is_file()):
+def _series_files(path: Path, image: Volume) -> Sequence[Path]:
+    from surfaceseg.files.dicom import DicomVolume
+
+    if not isinstance(image, DicomVolume):
         raise SurfaceSegError(
             f"Cannot write '{path}': a DICOM result refers to its series, and this image was not read from DICOM."
         )
-    return image.source
+    return image.files
 
 
 def save_mesh(paths: Sequence[str | Path], mesh: Mesh) -> None:
@@ -69,8 +71,8 @@ def save_segments(
 ) -> None:
     """Write each file as its suffix says. If one cannot be written, no earlier file changes.
 
-    DICOM results refer to the files of `series`, or else to the image's source. Neither those nor any of `inputs`
-    can be replaced.
+    DICOM results refer to the files of `series`, or else to those that the image was read from. Neither those nor
+    any of `inputs` can be replaced.
     """
     if not segments:
         raise SurfaceSegError("There is no segment to save.")
@@ -79,9 +81,7 @@ def save_segments(
         check_output(path)
         check_not_input(path, [image.source, *(series or ()), *inputs])
         if not series and matching_suffix(path, DICOM_SUFFIXES):
-            from surfaceseg.files.dicom import series_files
-
-            series = series_files(_dicom_source(path, image))
+            series = _series_files(path, image)
     with replacing_all([path for path, _ in files]) as drafts:
         for draft, (path, chosen) in zip(drafts, files, strict=True):
             try:
