@@ -45,6 +45,11 @@ def test_no_prompt_is_needed_and_each_volume_is_printed(run):
     np.testing.assert_array_equal(ss.read_volume("zones.nii.gz").array, labels_of(cubes(8)).array)
 
 
+def test_a_gpu_that_cannot_be_used_is_explained(run, monkeypatch):
+    monkeypatch.setattr(Segmenter, "models", property(lambda self: [FakeLabeller(self.info, "the GPU is too new")]))
+    assert run("-o a.nrrd")[2] == "Using the CPU, because the GPU is too new.\n"
+
+
 @pytest.mark.parametrize("words", ["--region 0 0 0 25 25 25", "--box 25 25 25 0 0 0", "--markups roi.mrk.json"])
 def test_three_ways_to_give_the_region(run, words):
     assert run(f"-o a.nrrd {words}")[:2] == (0, "=Rind: 7.00 mL\nCore: 1.00 mL\n")

@@ -56,7 +56,8 @@ def test_labels_masks_and_volumes():
         np.testing.assert_array_equal(paste(RESULT.mask(*labels), IMAGE).array, expected)
     assert RESULT.disagreement is None
     np.testing.assert_array_equal(replace(RESULT, disagreement_crop=RESULT.crop).disagreement.array, LABELS)
-    with pytest.raises(SurfaceSegError, match="no structure 'Liver'; it has 2 'Left kidney', 5 'Absent'"):
+    assert RESULT.mask("kidney_left").array.shape == (17, 17, 17)
+    with pytest.raises(SurfaceSegError, match=r"no label 'Liver', only 2 \('Left kidney'\), 5 \('Absent'\)"):
         RESULT.mask("Liver")
     with pytest.raises(SurfaceSegError, match="'Absent' was not found"):
         RESULT.surface(5)

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.conventions import listing
 from surfaceseg.files.label_choice import label_choice
 from surfaceseg.files.model_file import find_model, read_model_info, template_files
 from surfaceseg.geometry.mesh import QuadMesh
 from surfaceseg.geometry.prompts import Box, Prompt, format_position
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.priornet import settings as priornet_settings
-from surfaceseg.priornet.result import LabelResult
+from surfaceseg.priornet.result import LabelResult, label_values_of
 from surfaceseg.priornet.template import Template, checked_templates
 from surfaceseg.structure import Structure
 from surfaceseg.surface import settings as surface_settings
@@ -44,9 +43,9 @@ class Segmenter:
             raise SurfaceSegError(f"'{model}' is a surface model; templates and refining are for Prior-Net models.")
         if refine is not None and not self.gives_surface:
             raise SurfaceSegError(f"Only a surface model can refine a result, and '{refine}' is a Prior-Net model.")
-        self.labels = sorted({self._value(label) for label in label_choice(labels)}) if refine is not None else []
         if refine is None and label_choice(labels):
             raise SurfaceSegError("Labels choose the structures to refine, so they need a surface model to do that.")
+        self.labels = label_values_of(self.info.by_label, label_choice(labels)) if refine is not None else []
         self._given_templates = templates
         self.templates = checked_templates(self.info, self.paths[0], templates) if self.priornet else []
 
@@ -77,12 +76,8 @@ class Segmenter:
 
     @property
     def device_note(self) -> str:
-        """A sentence, if there is a GPU that cannot be used. Loads the models."""
-        if not (note := self.models[0].device_note):
-            return ""
-        from surfaceseg.devices import NO_GPU
-
-        return "" if note == NO_GPU else f"Using the CPU, because {note}."
+        """Loads the models."""
+        return why_on_cpu(self.models[0])
 
     def label(self, volume: Volume, region: Any) -> LabelResult:
         return self.models[0].segment(volume, templates=self._given_templates, region=region)
@@ -102,13 +97,14 @@ class Segmenter:
         found = self.label(volume, prompt)
         return self.refined(found) if self.gives_surface else found
 
-    def _value(self, label: int | str) -> int:
-        known = self.info.by_label
-        for value, structure in known.items():
-            if label == value or str(label).casefold() == structure.name.casefold():
-                return value
-        choices = listing(f"{value} ({structure.name!r})" for value, structure in known.items())
-        raise SurfaceSegError(f"The model has no label {label!r}, only {choices}.")
+
+def why_on_cpu(model: Any) -> str:
+    """A sentence, if there is a GPU that a loaded model cannot use."""
+    if not model.device_note:
+        return ""
+    from surfaceseg.devices import NO_GPU
+
+    return "" if model.device_note == NO_GPU else f"Using the CPU, because {model.device_note}."
 
 
 def volumes_of(result: SurfaceResult | LabelResult) -> dict[str, float]:

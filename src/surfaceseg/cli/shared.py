@@ -48,12 +48,12 @@ def add_dataset(parser: ArgumentParser, default_labels: str) -> None:
 
 
 def open_model(options: Namespace) -> Any:
-    from surfaceseg.devices import NO_GPU
     from surfaceseg.models import load_model
+    from surfaceseg.segmenter import why_on_cpu
 
     model = load_model(options.model, options.device)
-    if model.device_note not in ("", NO_GPU):
-        print(f"Using the CPU, because {model.device_note}.", file=sys.stderr)
+    if note := why_on_cpu(model):
+        print(note, file=sys.stderr)
     return model
 
 

@@ -13,7 +13,7 @@ FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # from RAS to LPS, and back
 _MOST_LISTED = 20
 
 
-def as_path(typed: str | Path) -> Path:
+def as_path(typed: str | os.PathLike[str]) -> Path:
     """With "~" as the home folder. `Path.expanduser` would raise on a name such as "~old.nii"."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 

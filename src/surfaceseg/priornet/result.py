@@ -1,5 +1,6 @@
 """What a Prior-Net model returns."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,27 @@ from pathlib import Path
 import numpy as np
 
 from surfaceseg.errors import SurfaceSegError
+from surfaceseg.files.conventions import listing
 from surfaceseg.geometry.labels import paste, trim, window
 from surfaceseg.geometry.mesh import QuadMesh, TriangleMesh
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.provenance import Provenance
-from surfaceseg.structure import Structure
+from surfaceseg.structure import Structure, structure_key
+
+
+def label_values_of(structures: Mapping[int, Structure], labels: Iterable[int | str]) -> list[int]:
+    """The values that a user means by these values or names, in rising order. The very name counts before a synonym."""
+    values = set()
+    for label in labels:
+        word = str(label).strip().casefold()
+        named = [value for value, each in structures.items() if each.name.casefold() == word]
+        numbered = [value for value in structures if str(value) == word]
+        alike = [value for value, each in structures.items() if structure_key(each.name) == structure_key(word)]
+        if not (matches := (named or numbered or alike) if isinstance(label, str) else numbered):
+            known = listing(f"{value} ({each.name!r})" for value, each in structures.items())
+            raise SurfaceSegError(f"The model has no label {label!r}, only {known}.")
+        values.update(matches)
+    return sorted(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +115,7 @@ class LabelResult:
         return quad_mesh(self.crop, labels=present, numbering=numbering)
 
     def _values(self, labels: tuple[int | str, ...]) -> list[int]:
-        values = []
-        for label in labels:
-            word = str(label).strip().casefold()
-            named = [value for value, structure in self.structures.items() if structure.name.casefold() == word]
-            numbered = [value for value in self.structures if str(value) == word]
-            if not (matches := (isinstance(label, str) and named) or numbered):
-                listing = ", ".join(f"{value} {structure.name!r}" for value, structure in self.structures.items())
-                raise SurfaceSegError(f"The model has no structure {label!r}; it has {listing}.")
-            values += matches
-        return sorted(set(values or self.structures))
+        return label_values_of(self.structures, labels) or sorted(self.structures)
 
     def _named(self, labels: tuple[int | str, ...]) -> str:
         names = [repr(self.structures[value].name) for value in self._values(labels)]
