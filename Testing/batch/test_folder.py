@@ -65,6 +65,21 @@ def test_what_counts_as_a_scan(scans, model):
         assert lines[0] == "Passing over folders without DICOM images: 'labels'."
 
 
+def test_a_folder_of_earlier_structure_sets_is_no_scan(tmp_path, model):
+    write_series(tmp_path / "scans" / "dora", cubes())
+    for name in "first", "second":
+        batch = ss.segment_folder(tmp_path / "scans", model, tmp_path / "scans" / name, formats=".rtstruct.dcm")
+        assert [(each.case, each.status) for each in batch.outcomes] == [("dora", "done")]
+
+
+def test_a_series_number_may_be_saved_as_a_decimal(tmp_path, model, out):
+    write_series(tmp_path / "scans" / "dora", cubes(8))
+    write_series(tmp_path / "scans" / "dora", cubes(4), 10)
+    (tmp_path / "prompts.csv").write_text("case,series\ndora,10.0\n")
+    (outcome,) = ss.segment_folder(tmp_path / "scans", model, out, prompts=tmp_path / "prompts.csv").outcomes
+    assert outcome.volumes_ml["=Rind"] == pytest.approx(7)
+
+
 def test_a_series_folder_is_one_scan(tmp_path, model, out):
     write_series(tmp_path / "t2", cubes())
     write_scan(tmp_path / "t2" / "earlier.nrrd", cubes())

@@ -67,7 +67,8 @@ def test_a_killed_job_loses_nothing_and_the_next_finishes_it(start, segment, out
     segment(formats=FORMATS, region=ss.Box.from_corners(REGION[:3], REGION[3:]), on_progress=lines.append)
     # The case that the job died in goes last.
     rest = ["ben: kept.", "cy: kept."] if stop_at == "results.csv" else ["cy: done.", "ben: done."]
-    assert [line.partition("] ")[2] for line in lines] == ["anna: kept.", *rest]
+    assert [line.partition("] ")[2] for line in lines if line.startswith("[")] == ["anna: kept.", *rest]
+    assert ("was killed during 'ben'" in lines[-2]) == (stop_at != "results.csv")
     assert voxels(out) == dict.fromkeys(before, 64) and not Store(out).interrupted()
 
 

@@ -1,5 +1,6 @@
 """The scans in a folder, each with its row of the prompt table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -107,7 +108,8 @@ def _with_row(case: Case, row: Row) -> Case:
     if row["channel"] and not row.number("channel").is_integer():
         raise row.error(f"needs a whole number for 'channel', not {row['channel']!r}")
     channel = int(row.number("channel")) if row["channel"] else case.channel
-    return replace(case, prompt=prompt, series=row["series"] or case.series, channel=channel)
+    series = re.sub(r"^(\d+)[.,]0+$", r"\1", row["series"])  # pandas saves a column with empty cells as decimals
+    return replace(case, prompt=prompt, series=series or case.series, channel=channel)
 
 
 def _stem(name: str) -> str:

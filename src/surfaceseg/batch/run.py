@@ -86,6 +86,8 @@ def _run(cases: list[Case], worker: Worker, team: Team, say: Callable[[str], Non
         share = sorted(cases, key=lambda case: case.name in interrupted)[team.rank :: team.size]
         own = []
         for number, case in enumerate(share, 1):
+            if case.name in interrupted:
+                say(f"An earlier run was killed during '{case.name}'. If this one is too, move that scan away.")
             outcome = worker.do(case)
             own.append(asdict(outcome))
             say(" ".join([f"[{number}/{len(share)}] {case.name}: {outcome.status}.", *outcome.warnings]))

@@ -85,7 +85,7 @@ def read_header(path: Path) -> Header | None:
             _describe(header, data)
             # Reading stops before the pixels, so it gets to the file's end only if they are missing.
             deflated = data.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
-            header.damaged = not deflated and not file.read(1)
+            header.damaged = not deflated and header.modality not in _NO_SCANS and not file.read(1)
         except Exception:  # pydicom has no one type for a damaged file
             header.damaged = True
     return header if marked or header.kind else None
