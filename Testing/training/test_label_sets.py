@@ -5,6 +5,7 @@ import json
 import nibabel
 import numpy as np
 import pytest
+from dicom_files import write_series
 from grids import random_affine
 
 from surfaceseg import SurfaceSegError, Volume
@@ -108,6 +109,14 @@ def test_nnunets_layout_and_its_channels(tmp_path):
         find_cases(tmp_path)
     (tmp_path / "dataset.json").write_text(json.dumps(header | {"use_channel": 1}))
     np.testing.assert_array_equal(read_case(find_cases(tmp_path)[0])[0].array, SECOND.array)
+
+
+def test_a_case_with_several_series_gets_advice_that_training_can_follow(tmp_path):
+    add_case(tmp_path, "a", IMAGE, LABEL).image.unlink()
+    for number in 1, 2:
+        write_series(tmp_path / "images" / "a", IMAGE, number)
+    with pytest.raises(SurfaceSegError, match="2 DICOM series; keep only one of '1 T2 axial' with 12 files, '2"):
+        read_case(find_cases(tmp_path)[0])
 
 
 def test_unlabelled_voxels_are_not_taken_for_background(tmp_path):

@@ -117,9 +117,10 @@ def read_label_case(files: CaseFiles, labels: Mapping[int, Structure]) -> tuple[
 def read_image(files: CaseFiles) -> Volume:
     try:
         return read_volume(files.image, channel=files.channel)
-    except SurfaceSegError as error:  # a data set has its own way to choose a channel
+    except SurfaceSegError as error:  # a data set has its own ways to choose a series and a channel
         named = files.description.listing(files.description.channels) if files.description.channels else ""
-        cause, advice, _ = str(error).partition("choose one with --channel")
+        text = str(error).replace("choose one with --series (in Python, series=) among", "keep only one of")
+        cause, advice, _ = text.partition("choose one with --channel")
         raise SurfaceSegError(cause + f"{CHANNEL_ADVICE}{named and ', among '}{named}." * bool(advice)) from None
 
 
