@@ -77,6 +77,25 @@ def test_the_quad_mesh_is_written_only_while_it_matches(bench, fake_models, expo
     assert "Made from the voxels" in export("(.vtp)", "moved.vtp", True) and "out of date" in bench.dialogs.shown[-2]
 
 
+def test_a_frame_that_the_dicom_import_has_distorted_is_not_exported(bench, fake_models, tmp_path):
+    import slicer
+
+    scan, logic, tilt = add_balls(), bench.open_module("PriorNetSeg").logic, np.eye(4)
+    tilt[1, 2] = 1e-4
+    parent = put_under(scan, tilt)
+    parent.SetName("T2 acquisition transform")
+    out = logic.segment(scan)
+    assert logic.export(out.segmentationNode, tmp_path / "rounded.stl").startswith("Wrote")
+    tilt[1, 2] = 0.3
+    slicer.util.updateTransformMatrixFromArray(parent, tilt)
+    with pytest.raises(SurfaceSegError, match=r"tilted or unevenly spaced.*harden"):
+        logic.export(out.segmentationNode, tmp_path / "tilted.stl")
+    scan.HardenTransform()
+    logic.export(out.segmentationNode, tmp_path / "tilted.stl")
+    before, after = (points_of(slicer.util.loadModel(tmp_path / f"{name}.stl")) for name in ("rounded", "tilted"))
+    np.testing.assert_allclose(after.mean(axis=0), transform(tilt, before.mean(axis=0)), atol=0.05)
+
+
 def test_every_format_from_a_dicom_volume(bench, fake_models, export, settle, tmp_path):
     import slicer
 

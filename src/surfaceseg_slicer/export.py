@@ -21,6 +21,7 @@ from surfaceseg_slicer.nodes.volumes import local_volume
 from surfaceseg_slicer.worker.messages import Message, Steps
 
 _INSTANCES = "DICOM.instanceUIDs"  # the DICOM module's attribute on a volume: one UID for each file, with spaces
+_ACQUISITION = "acquisition transform"  # in the name of the transform that the DICOM module puts a volume under
 
 
 def came_from_dicom(volume: Node) -> bool:
@@ -35,6 +36,7 @@ def export_steps(volume: Node, node: Node, ids: list[str], paths: list[Path]) ->
     masks = [voxels and on_grid(voxels, node, image, volume) for voxels in all_voxels(segments)]
     if not any(masks):
         raise SurfaceSegError(_("There is nothing to export: no segment has voxels inside the volume."))
+    _check_true_to_patient(volume, image, [mask for mask in masks if mask])
     records = [provenance_of(segment) for segment in segments]
     by_hand = [bool(ours) and changed for ours, changed in zip(records, edited(segments), strict=True)]
     nothing = Volume(np.zeros((1, 1, 1), np.uint8), image.affine)
@@ -69,6 +71,23 @@ def export_steps(volume: Node, node: Node, ids: list[str], paths: list[Path]) ->
             segments=_listed(reply["from_voxels"])
         )
     return note
+
+
+def _check_true_to_patient(volume: Node, image: Volume, masks: list[Volume]) -> None:
+    """The DICOM module straightens a gantry tilt and evens out gaps, and undoes that with a transform.
+
+    The volume's own frame is then not the patient's. A mere rounding of positions also gets such a transform.
+    """
+    parent = volume.GetParentTransformNode()
+    if parent and _ACQUISITION in (parent.GetName() or ""):
+        corners = np.vstack([mask.corners for mask in masks])
+        if np.abs(image.to_index(move_points(corners, volume, parent)) - image.to_index(corners)).max() > 0.5:
+            raise SurfaceSegError(
+                _(
+                    "The slices of '{name}' are tilted or unevenly spaced, so the files would be distorted: harden "
+                    "its transform first (in the Data module, right-click its transform icon)."
+                ).format(name=volume.GetName())
+            )
 
 
 def _listed(names: list[str]) -> str:
