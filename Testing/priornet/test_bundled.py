@@ -57,7 +57,7 @@ def test_the_hippocampus_model_takes_either_side_and_a_template_of_either(data_f
     assert dice(model.segment(image, templates=[ss.Template(*map(mirror_image, other))]), labels, 1) > 0.85
 
 
-@pytest.mark.parametrize("value", [17, 18])
+@pytest.mark.parametrize("value", [19, 20])
 def test_the_hippocampus_model_finds_each_side_in_a_region_of_another_sites_head(data_folder, value):
     image, labels = read(data_folder / "brain", "brain_1003")
     truth = ss.Volume(labels.array == value, labels.affine)

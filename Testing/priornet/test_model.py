@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -13,6 +14,7 @@ from surfaceseg.files.model_file import read_tensors
 from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.files.outputs import Segment, save_segments
 from surfaceseg.priornet import labelling
+from surfaceseg.priornet.grids import mirror_image
 from surfaceseg.priornet.network import PriorNet
 from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure
@@ -73,13 +75,14 @@ def test_stray_nan_voxels_change_little(model):
     assert dice(model.segment(ss.Volume(array, IMAGE.affine)), LABELS, 3) > 0.85
 
 
-def test_a_users_tilted_template_is_matched_by_name_from_a_segmentation(model, tmp_path):
+def test_a_users_tilted_template_is_matched_by_name_from_a_layered_segmentation(model, tmp_path):
     image, labels = head(23, (30, 0, 0))
     segments = [
         Segment(n, Structure(name.upper()), ss.Volume((labels.array == value).astype(np.uint8), labels.affine))
         for n, (value, name) in enumerate(reversed(NAMES.items()), 1)
     ]
-    save_segments([tmp_path / "t.seg.nrrd"], image, segments, Provenance())
+    whole = Segment(9, Structure("All of them"), ss.Volume((labels.array > 0).astype(np.uint8), labels.affine))
+    save_segments([tmp_path / "t.seg.nrrd"], image, [whole, *segments], Provenance())
     write_nrrd(tmp_path / "t.nrrd", image)
     result = model.segment(IMAGE, templates=[ss.Template.read(tmp_path / "t.nrrd", tmp_path / "t.seg.nrrd")])
     assert min(dice(result, LABELS, value) for value in NAMES) > 0.85
@@ -87,7 +90,8 @@ def test_a_users_tilted_template_is_matched_by_name_from_a_segmentation(model, t
         result.save(tmp_path / "t.seg.nrrd")
 
 
-def test_a_template_that_swaps_the_sides_is_outvoted_and_shows_as_disagreement(model):
+def test_a_template_that_swaps_two_like_structures_is_outvoted_and_shows_as_disagreement(model):
+    model = replace(model, info=replace(model.info, structures=tuple(map(Structure, "ABC"))))  # of no side
     image, labels = head(24)
     swapped = ss.Volume(np.select([labels.array == 3, labels.array == 7], [7, 3], labels.array), labels.affine)
     result = model.segment(
@@ -110,6 +114,7 @@ def relabelled(old, new):
         ({"templates": [ss.Template(IMAGE, LABELS, {3: "Liver", 7: "Spleen", 300: "Stem"})]}, "'Liver'"),
         ({"templates": [ss.Template(IMAGE, ss.Volume(0 * LABELS.array, LABELS.affine))]}, "no labels"),
         ({"templates": [ss.Template(ss.Volume(0 * IMAGE.array, IMAGE.affine), LABELS)]}, "blank"),
+        ({"templates": [ss.Template(IMAGE, mirror_image(LABELS))]}, "'Left nucleus' lies to the right"),
         ({"templates": [(IMAGE, LABELS)]}, "must be a Template"),
         ({"region": ss.Box((500, 0, 0), (9, 9, 9))}, "outside the image"),
         ({"region": ss.Point((0, 0, 0))}, "must be a Box"),
@@ -132,6 +137,19 @@ def test_a_structure_labelled_on_one_side_is_not_mirrored_and_stays_there(tmp_pa
     assert not job.info.settings["mirror"] and head_job(1, **TINY).info.settings["partners"] == (0, 2, 1, 3)
     result = ss.load_model(fitted(tmp_path / "left.safetensors", job, 40)).segment(IMAGE)
     assert dice(result, LABELS, 3) > 0.8 and not result.labels.array[LABELS.array == 7].any()
+
+
+def test_a_region_that_cuts_structures_names_them(model):
+    warnings = model.segment(IMAGE, region=ss.Box.from_corners((-50, -55, -45), (18, 55, 45))).warnings
+    assert warnings == ("Cut by the edge of the scan or region: Right nucleus.",)
+
+
+def test_the_grid_keeps_the_anatomys_pose_past_45_degrees(model, monkeypatch):
+    grids, tiles = [], labelling.tiles
+    monkeypatch.setattr(labelling, "tiles", lambda grid, *rest: grids.append(grid) or tiles(grid, *rest))
+    model.segment(head(27, (55, 0, 0), shape=(32, 40, 40), wobble=0)[0])
+    up = grids[0].affine[:3, 0] / 3
+    assert up @ (0, -np.sin(np.radians(55)), np.cos(np.radians(55))) > 0.98
 
 
 def test_a_full_gpu_leads_to_smaller_tiles_and_then_to_the_cpu(model, result, monkeypatch):

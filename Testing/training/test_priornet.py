@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from heads import CPU, NAMES, TINY, dice, fitted, head, head_dataset, head_job
@@ -5,10 +7,20 @@ from heads import CPU, NAMES, TINY, dice, fitted, head, head_dataset, head_job
 import surfaceseg as ss
 from surfaceseg.cli import main
 from surfaceseg.files.model_file import read_tensors, template_files
+from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.priornet.result import LabelResult
+from surfaceseg.priornet.settings import Settings
 from surfaceseg.structure import Structure
+from surfaceseg.training.clock import Watch
+from surfaceseg.training.dataset import add_case
 from surfaceseg.training.fitting import TASKS
+from surfaceseg.training.priornet.planning import plan_job
 from surfaceseg.training.priornet.scoring import label_scores
+
+
+@pytest.fixture(autouse=True)
+def small_patches(monkeypatch):
+    monkeypatch.setattr("surfaceseg.training.priornet.planning._PATCH_CELLS", 10_000)
 
 
 def test_one_scan_trains_a_model_whose_template_lies_beside_it(tmp_path):
@@ -40,6 +52,49 @@ def test_a_model_of_many_people_holds_their_average_and_replaces_an_earlier_pati
     # A template may have the data set's other labels too.
     rows = ss.evaluate(head_dataset(tmp_path / "one", 1), model, templates=[ss.Template(*head(8))])
     assert all(row.scores.dice > 0.7 and row.scores.hd_mm < 10 for row in rows) and len(rows) == 4
+
+
+def blobs(seed, apart):
+    """Two like blobs in noise, of which the left one is labelled."""
+    rng, affine = np.random.default_rng(seed), np.diag([3.0, 3, 3, 1])
+    points = np.moveaxis(np.indices((64, 24, 24)), 0, -1) * 3 - rng.normal((95, 35, 35), 2)
+    left, right = (np.linalg.norm(points - (x, 0, 0), axis=-1) < rng.uniform(11, 13) for x in (-apart, apart))
+    return ss.Volume(100.0 * (left | right) + rng.normal(0, 3, left.shape), affine), ss.Volume(
+        left.view(np.uint8), affine
+    )
+
+
+@pytest.mark.parametrize("apart", [25, 45, 70])
+def test_of_two_like_blobs_only_the_labelled_side_is_found(tmp_path, apart):
+    add_case(tmp_path, "one", *blobs(0, apart))
+    info = ss.train(tmp_path, tmp_path / "left.safetensors", method="priornet", minutes=0.001)
+    model = ss.load_model(tmp_path / "left.safetensors")
+    assert not info.settings["mirror"]
+    for seed in range(1, 6):
+        image, label = blobs(seed, apart)
+        assert dice(model.segment(image), label, 1) > 0.7
+
+
+def test_a_structure_that_few_cases_have_is_searched_for_and_does_not_blur_the_template():
+    job = head_job(6, values=(3, 7), mirror=False, **TINY)
+    cases = [
+        replace(case, mask=ss.Volume(case.mask.array * (n < 2 or case.mask.array == 1), case.mask.affine))
+        for n, case in enumerate(job.training)
+    ]
+    job = plan_job(replace(job, training=cases), Settings(mirror=False, **TINY), Watch(1e6), CPU)
+    template = ss.Template.from_tensors(job.prior)
+    assert (template.labels.array == 1).sum() == pytest.approx((cases[0].mask.array == 1).sum(), rel=0.25)
+    assert not (template.labels.array == 2).any() and job.info.settings["margin_mm"] > 36  # the nuclei's distance
+
+
+def test_a_template_scan_that_lacks_a_structure_still_serves_its_model(tmp_path, caplog):
+    dataset = head_dataset(tmp_path / "cases", 2)
+    image, labels = head(0)
+    write_nrrd(dataset / "labels" / "patient_0.nrrd", ss.Volume(labels.array * (labels.array < 300), labels.affine))
+    (dataset / "cases.csv").write_text("case,split\npatient_0,train\npatient_1,val\n")
+    ss.train(dataset, tmp_path / "m.safetensors", method="priornet", minutes=0.001)
+    assert "cannot be learned: Stem" in caplog.text
+    assert dice(ss.load_model(tmp_path / "m.safetensors").segment(image), labels, 3) > 0.8
 
 
 def test_with_one_scan_the_template_never_lies_exactly_on_the_target():

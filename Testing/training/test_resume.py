@@ -78,7 +78,7 @@ def test_a_restored_optimiser_takes_the_very_same_next_step():
     torch.testing.assert_close(first.network.state_dict(), second.network.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("change", ["options", "labels", "damage"])
+@pytest.mark.parametrize("change", ["options", "labels", "names", "damage"])
 def test_a_checkpoint_that_does_not_fit_is_put_aside_and_not_used(tmp_path, dataset, change):
     dataset, output = shutil.copytree(dataset, tmp_path / "cases"), tmp_path / "m.safetensors"
     with pytest.raises(Killed):
@@ -86,6 +86,8 @@ def test_a_checkpoint_that_does_not_fit_is_put_aside_and_not_used(tmp_path, data
     checkpoint = tmp_path / "m.checkpoint"
     if change == "labels":
         write_nrrd(dataset / "labels" / "patient_0.nrrd", head(0, wobble=1.1)[1])
+    if change == "names":
+        (dataset / "structures.csv").write_text("value,name\n3,Left caudate\n7,Right caudate\n300,Stem\n")
     if change == "damage":
         checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     before = checkpoint.read_bytes()

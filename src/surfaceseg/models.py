@@ -8,7 +8,7 @@ import torch
 from surfaceseg.devices import choose_device
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import find_model, read_model_info
-from surfaceseg.networks import is_out_of_memory
+from surfaceseg.networks import gpu_gave_up
 
 
 def load_model(name_or_path: str | Path, device: str | torch.device = "auto") -> Any:
@@ -27,6 +27,6 @@ def load_model(name_or_path: str | Path, device: str | torch.device = "auto") ->
     try:
         return Model.read(path, info, *choose_device(device))
     except RuntimeError as error:
-        if not is_out_of_memory(error):
+        if not gpu_gave_up(error):
             raise
     return Model.read(path, info, torch.device("cpu"), "the GPU is out of memory")

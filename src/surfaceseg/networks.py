@@ -54,13 +54,25 @@ def restored(build: Callable[[], Network], arrays: dict[str, np.ndarray], path: 
     return network
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """On a GPU. Only CUDA's allocator has an error class for it; its libraries and Apple's GPUs have just the words."""
-    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+def gpu_gave_up(error: RuntimeError) -> str:
+    """Words for an error that the CPU would not have, or "". Only CUDA's allocator has an error class of its own."""
+    if any(words in str(error) for words in ("out of memory", "ALLOC_FAILED")):
+        return "The GPU is out of memory"
+    return "The GPU lacks an operation" if "MPS" in str(error) else ""
 
 
-def name_of(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+class OnDevice:
+    """For a model that has a `network`."""
+
+    network: Any
+
+    @property
+    def device(self) -> torch.device:
+        return cast(torch.device, self.network.device)
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
 
 
 def on_cpu_if_full(method: Method) -> Method:
@@ -71,9 +83,9 @@ def on_cpu_if_full(method: Method) -> Method:
         try:
             return method(model, *arguments, **options)
         except RuntimeError as error:
-            if not is_out_of_memory(error):
+            if not (cause := gpu_gave_up(error)):
                 raise
-        logging.getLogger(__name__).warning("The GPU is out of memory, so the CPU is used for this scan.")
+        logging.getLogger(__name__).warning("%s, so the CPU is used for this scan.", cause)
         # Copying the network first would need room on the GPU.
         tensors = [*model.network.parameters(), *model.network.buffers()]
         moved = {id(t): nn.Parameter(t.detach().cpu()) if isinstance(t, nn.Parameter) else t.cpu() for t in tensors}

@@ -5,6 +5,8 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from surfaceseg.cli.shared import add_dataset, add_model, open_model, score_table, user_path
 from surfaceseg.errors import SurfaceSegError
 
+_TABLES = ("cases.csv", "structures.csv")
+
 
 def describe(parser: ArgumentParser) -> None:
     add_dataset(parser, "those that the model was trained on")
@@ -39,9 +41,15 @@ def run(options: Namespace) -> None:
     from surfaceseg.training.evaluation import evaluate, mean_scores
 
     output = options.output
-    if output and (output.suffix.lower() != ".csv" or output.resolve() == (options.dataset / "cases.csv").resolve()):
-        raise SurfaceSegError(f"The scores must go to a .csv file other than the data set's cases.csv, not '{output}'.")
     if output:
+        place = output.resolve()
+        if output.suffix.lower() != ".csv" or (
+            place.name.lower() in _TABLES and place.parent == options.dataset.resolve()
+        ):
+            tables = " or ".join(_TABLES)
+            raise SurfaceSegError(
+                f"The scores must go to a .csv file other than the data set's {tables}, not '{output}'."
+            )
         check_writable(output)
     given = {
         name: getattr(options, name)

@@ -79,6 +79,8 @@ def run(options: Namespace) -> None:
     else:
         uncalibrated = " and its uncertainty is not calibrated" * (info.method == "surface")
         print(f"No case was held out and scored, so the model has no scores{uncalibrated}.")
+    if facts.get("template") == "average":
+        print("It holds an average of the scans. Each case counted as another person, unless cases.csv says otherwise.")
     if facts.get("template") == "beside":
         files = " and ".join(path.name for path in template_files(options.output))
         print(f"Its template is one patient's scan, kept beside it as {files}. Share those only if you may.")

@@ -57,6 +57,7 @@ class ModelInfo:
         )
         if info.method == "priornet":
             sound = sound and 0 < len(info.labels) == len(parts) <= MOST_LABELS and _all(info.labels, int)
+            sound = sound and _all(info.training.get("unused", ()), int) and None not in info.calibration.values()
             sound = sound and all(a < b for a, b in pairwise((0, *info.labels, 2**31)))
         if not sound:
             raise ValueError

@@ -117,7 +117,7 @@ class Aligner:
     def _weights(self, points: Tensor) -> Tensor:
         """What lies near the structures counts most; the rest tells one side or level from another."""
         beyond = (points - points.new_tensor(self.bounds.center)).abs() - points.new_tensor(self.bounds.size / 2)
-        return 1 / (1 + beyond.clamp(min=0).square().sum(-1) / float(self.bounds.size.mean()) ** 2)
+        return (1 / (1 + beyond.clamp(min=0).square().sum(-1) / float(self.bounds.size.mean()) ** 2)).clamp(min=0.3)
 
     def _search(self, scan: Pyramid, spacing: float) -> list[np.ndarray]:
         """The best few rigid matrices. Fourier transforms score every shift of each tilt at once."""

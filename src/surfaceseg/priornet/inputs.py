@@ -19,6 +19,13 @@ from surfaceseg.priornet.grids import Grid, moved
 _SNAP_DEGREES, _THICK_SNAP_DEGREES = 22, 35
 
 
+class PosedBox(Box):
+    """A box whose axes keep their order however far they are turned: they are the anatomy's R, A and S."""
+
+    def __init__(self, center: np.ndarray, size: np.ndarray, axes: np.ndarray) -> None:
+        self.center, self.size, self.axes = center, size, axes
+
+
 def values_at(volume: Volume, points: Tensor) -> tuple[Tensor, Tensor]:
     """As a `Sampler`, at (S, A, R, 3) points, but only the voxels near them are read."""
     low, high = (corner.cpu().numpy() for corner in points[::2, ::2, ::2].flatten(0, -2).aminmax(dim=0))
@@ -99,7 +106,7 @@ def box_around(points: np.ndarray, axes: np.ndarray, margin_mm: float = 0.0, wit
     if within is not None:
         limits = within.corners @ axes
         ends = ends.clip(limits.min(axis=0), limits.max(axis=0))
-    return Box(axes @ ends.mean(axis=0), np.maximum(ends[1] - ends[0], 1e-3), axes)
+    return PosedBox(axes @ ends.mean(axis=0), np.maximum(ends[1] - ends[0], 1e-3), axes)
 
 
 def expected_box(bounds: Box, matrix: np.ndarray, axes: np.ndarray, margin_mm: float, image: Volume) -> Box:

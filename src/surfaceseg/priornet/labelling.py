@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from surfaceseg.geometry.prompts import Box
+from surfaceseg.errors import SurfaceSegError
+from surfaceseg.geometry.prompts import Box, format_position
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.networks import is_out_of_memory
+from surfaceseg.networks import gpu_gave_up
 from surfaceseg.priornet.alignment import Alignment
 from surfaceseg.priornet.grids import Grid
 from surfaceseg.priornet.guide import Guide, class_type
@@ -17,6 +18,7 @@ from surfaceseg.priornet.network import Pair, PriorNet
 from surfaceseg.priornet.tiling import Tile, tiles
 
 TILE_NUMBERS = 60_000_000  # about what one tile's pass holds at once
+_MOST_CELLS = 200_000_000
 _FLIP_CELLS = 600_000  # up to here a mirror image is labelled too, since that costs little
 
 
@@ -40,6 +42,8 @@ def label_cells(
     shape = np.maximum(
         np.ceil(box.size[::-1] / settings.spacing_mm / multiple - 1e-3) * multiple, np.maximum(multiple, 2)
     )
+    if shape.prod() > _MOST_CELLS:
+        raise SurfaceSegError(f"The structures span {format_position(box.size)} mm, too much for this model.")
     grid = on_voxels(Grid.at(box.center, box.axes[:, ::-1] * settings.spacing_mm, shape), image)
     classes = np.zeros(grid.shape, class_type(network.classes - 1))
     cells = Cells(Volume(classes, grid.affine), np.zeros(grid.shape, np.float16), np.zeros(grid.shape, np.uint8))
@@ -54,7 +58,7 @@ def label_cells(
                 on_progress(min(1, (start + step) / len(parts)))
             break
         except RuntimeError as error:
-            if numbers < TILE_NUMBERS or not is_out_of_memory(error):
+            if numbers < TILE_NUMBERS or not gpu_gave_up(error):
                 raise
     return cells
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo, read_tensors, template_files
 from surfaceseg.geometry.labels import trim
-from surfaceseg.geometry.prompts import Box, format_position
+from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume, transform
-from surfaceseg.networks import name_of, on_cpu_if_full, restored
+from surfaceseg.networks import OnDevice, on_cpu_if_full, restored
 from surfaceseg.priornet.alignment import Alignment
 from surfaceseg.priornet.doubts import warnings_for
 from surfaceseg.priornet.grids import coarsened, mirror_image
@@ -28,11 +27,11 @@ from surfaceseg.priornet.template import Template, checked_templates, has_templa
 from surfaceseg.priornet.tiling import resampled
 from surfaceseg.provenance import Provenance, prompt_in_words
 
-_MOST_CELLS = 200_000_000
+Aligned = tuple[Guide, Alignment]
 
 
 @dataclass(frozen=True)
-class PriorNetModel:
+class PriorNetModel(OnDevice):
     info: ModelInfo
     network: PriorNet  # in evaluation mode
     path: Path
@@ -44,14 +43,6 @@ class PriorNetModel:
         settings = Settings.of(info)
         network = restored(lambda: PriorNet(settings, 1 + len(info.labels)), weights, path)
         return cls(info, network.to(device), path.absolute(), device_note)
-
-    @property
-    def device(self) -> torch.device:
-        return self.network.device
-
-    @property
-    def device_name(self) -> str:
-        return name_of(self.device)
 
     @cached_property
     def _own(self) -> Guide:
@@ -79,24 +70,10 @@ class PriorNetModel:
         """
         templates = [templates] if isinstance(templates, Template) else list(templates)
         voxels, report = needed_voxels(self.info, volume, region), on_progress or (lambda *_: None)
-        guides = self._guides(templates) if templates else [self._own]
-        report("Aligning the template", 0)
-        # The network knows the pose of its own template; a user's may be tilted.
-        own, flipped = None, False
-        if not templates or has_template(self.info, self.path):
-            alignment, flipped = self._facing(voxels)
-            own = self._own, alignment
-        seen, aligned = mirror_image(voxels) if flipped else voxels, []
-        for done, guide in enumerate(guides if templates else ()):
-            report("Aligning the template", 0.25 * (done + 1) / (len(guides) + 1))
-            image, labels = guide.template.image, guide.template.labels
-            if self.network.settings.either_side and own and self._facing(image.crop(guide.template.around(10)))[1]:
-                guide = replace(guide, template=Template(mirror_image(image), mirror_image(labels)))
-            aligned.append((guide, guide.align(seen)))
-        best = max(aligned, key=lambda pair: pair[1].match, default=own)
-        assert best is not None
-        leader = own if own and own[1].match > 0.7 * best[1].match else best
-        result = label_scan(self.network, self.info, volume, seen, aligned or [leader], leader, report)
+        guides = self._guides(templates) if templates else []
+        aligned, leader, flipped = self._aligned(voxels, guides, report)
+        seen = mirror_image(voxels) if flipped else voxels
+        result = label_scan(self.network, self.info, volume, seen, aligned, leader, report)
         if flipped:
             dissent = result.disagreement_crop and mirror_image(result.disagreement_crop)
             result = replace(result, crop=mirror_image(result.crop), disagreement_crop=dissent)
@@ -106,6 +83,25 @@ class PriorNetModel:
         given = [part.source for each in templates for part in (each.image, each.labels) if part.source]
         inputs = (self.path, *template_files(self.path), *given)
         return replace(result, provenance=Provenance(self.info.identity, words), inputs=inputs)
+
+    def _aligned(
+        self, voxels: Volume, guides: Sequence[Guide], report: Callable[[str, float], None]
+    ) -> tuple[list[Aligned], Aligned, bool]:
+        """The templates to use, the one that gives the pose, and whether they face the scan's mirror image."""
+        report("Aligning the template", 0)
+        own, flipped, aligned = [], False, []
+        if not guides or has_template(self.info, self.path):
+            alignment, flipped = self._facing(voxels)
+            own = [(self._own, alignment)]
+        for done, guide in enumerate(guides, 1):
+            report("Aligning the template", 0.25 * done / (len(guides) + 1))
+            image, labels = guide.template.image, guide.template.labels
+            if self.network.settings.either_side and own and self._facing(image.crop(guide.template.around(10)))[1]:
+                guide = replace(guide, template=Template(mirror_image(image), mirror_image(labels)))
+            aligned.append((guide, guide.align(mirror_image(voxels) if flipped else voxels)))
+        best = max(aligned or own, key=lambda pair: pair[1].match)
+        # The network knows the pose of its own template; a user's may be tilted.
+        return aligned or own, own[0] if own and own[0][1].match > 0.7 * best[1].match else best, flipped
 
     def _facing(self, scan: Volume) -> tuple[Alignment, bool]:
         """The model's template aligned to a scan or to its mirror image, and whether it is the latter."""
@@ -120,8 +116,8 @@ def label_scan(
     info: ModelInfo,
     volume: Volume,
     voxels: Volume,
-    aligned: Sequence[tuple[Guide, Alignment]],
-    leader: tuple[Guide, Alignment],
+    aligned: Sequence[Aligned],
+    leader: Aligned,
     report: Callable[[str, float], None] = lambda *_: None,
 ) -> LabelResult:
     """Label `voxels`, a crop of `volume`. The `leader` says which way is up, and where intensities are measured."""
@@ -130,8 +126,6 @@ def label_scan(
     levels = leader[0].levels_of(voxels, leader[1].matrix, axes)
     box = box_around(corners, axes, settings.margin_mm, voxels)
     for _ in range(4):
-        if box.size.prod() / np.prod(settings.spacing_mm) > _MOST_CELLS:
-            raise SurfaceSegError(f"The structures span {format_position(box.size)} mm, too much for this model.")
         part = voxels.crop(Box(box.center, box.size + 2 * settings.multiple[::-1] * settings.spacing_mm[::-1], axes))
         if part.spacing.min() < min(settings.spacing_mm) / 2.1:  # or its noise would be sampled, not averaged
             part = coarsened(part, min(settings.spacing_mm) / 1.5)
@@ -151,9 +145,7 @@ def label_scan(
     return _result(info, volume, voxels, cells, aligned)
 
 
-def _result(
-    info: ModelInfo, volume: Volume, voxels: Volume, cells: Cells, aligned: Sequence[tuple[Guide, Alignment]]
-) -> LabelResult:
+def _result(info: ModelInfo, volume: Volume, voxels: Volume, cells: Cells, aligned: Sequence[Aligned]) -> LabelResult:
     classes, count = cells.classes, len(info.labels) + 1
     extent = Volume(classes.array | cells.dissent, classes.affine)
     if extent.array.any():
@@ -171,5 +163,5 @@ def _result(
         info.by_label,
         dissent,
         float(np.mean(sums / np.maximum(sizes, 1))),
-        warnings_for(info, sizes * classes.voxel_ml, aligned),
+        warnings_for(info, crop, voxels, aligned),
     )

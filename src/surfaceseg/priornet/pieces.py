@@ -5,11 +5,9 @@ from scipy import ndimage
 
 from surfaceseg.geometry.topology import filled
 
-_LEAST_SHARE = 0.2
 
-
-def without_strays(classes: np.ndarray) -> np.ndarray:
-    """Keep the connected pieces that hold a good share of some structure."""
+def without_strays(classes: np.ndarray, least_share: float = 0.2) -> np.ndarray:
+    """Keep the connected pieces that hold at least that share of what the largest piece holds of some structure."""
     inside = classes > 0
     pieces, count = ndimage.label(inside, np.ones((3, 3, 3)))
     if count < 2:
@@ -19,7 +17,7 @@ def without_strays(classes: np.ndarray) -> np.ndarray:
     largest = np.zeros(base, int)
     np.maximum.at(largest, pairs % base, sizes)
     kept = np.zeros(count + 1, bool)
-    kept[pairs[sizes >= _LEAST_SHARE * largest[pairs % base]] // base] = True
+    kept[pairs[sizes >= least_share * largest[pairs % base]] // base] = True
     return np.asarray(classes * kept[pieces])
 
 

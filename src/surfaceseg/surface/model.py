@@ -14,7 +14,7 @@ from surfaceseg.geometry.numbering import renumber
 from surfaceseg.geometry.prompts import Box, Point, Prompt
 from surfaceseg.geometry.sampling import Sampler
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.networks import name_of, on_cpu_if_full, restored
+from surfaceseg.networks import OnDevice, on_cpu_if_full, restored
 from surfaceseg.provenance import Provenance, prompt_in_words
 from surfaceseg.surface.confidence import Calibration, raw_uncertainty, warnings_for
 from surfaceseg.surface.evidence import Evidence, Fit
@@ -26,7 +26,7 @@ from surfaceseg.surface.settings import Settings, first_box, needed_voxels
 
 
 @dataclass(frozen=True)
-class SurfaceModel:
+class SurfaceModel(OnDevice):
     info: ModelInfo
     network: SurfaceNet  # in evaluation mode
     device_note: str = ""  # why no GPU is in use
@@ -40,14 +40,6 @@ class SurfaceModel:
             return SurfaceNet(settings, ellipsoid((1, 1, 1)))
 
         return cls(info, restored(build, read_tensors(path), path).to(device), device_note)
-
-    @property
-    def device(self) -> torch.device:
-        return self.network.device
-
-    @property
-    def device_name(self) -> str:
-        return name_of(self.device)
 
     @on_cpu_if_full
     @torch.inference_mode()

@@ -25,6 +25,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from surfaceseg.anatomy import label_places, odd_cases
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.atomic import replacing_all
 from surfaceseg.files.conventions import as_path
@@ -37,7 +38,6 @@ from surfaceseg.geometry.topology import without_islands
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.limits import MOST_VOXELS
 from surfaceseg.structure import Structure
-from surfaceseg.training.anatomy import label_places, odd_cases
 from surfaceseg.training.case_labels import (
     Choice,
     Entry,

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from surfaceseg import __version__
-from surfaceseg.networks import is_out_of_memory
+from surfaceseg.networks import gpu_gave_up
 from surfaceseg.training.checkpoint import Checkpoint
 from surfaceseg.training.clock import Watch
 from surfaceseg.training.held_cases import at_most
@@ -39,16 +39,16 @@ class _Fitted:
                 self._task = self._task or TASKS[self.job.info.method](self.job, self.device, self.seed)
                 return work(self._task)
             except RuntimeError as error:
-                if self.device.type == "cpu" or not is_out_of_memory(error):
+                if self.device.type == "cpu" or not (cause := gpu_gave_up(error)):
                     raise
-            self._shrink()  # only out here has the failed step let go of its tensors
+            self._shrink(cause)  # only out here has the failed step let go of its tensors
 
-    def _shrink(self) -> None:
+    def _shrink(self, cause: str) -> None:
         if self._task is not None and self._task.batch_size > 2:
             self._task.batch_size //= 2
-            _log.warning("The GPU is out of memory: going on with batches of %d.", self._task.batch_size)
+            _log.warning("%s: going on with batches of %d.", cause, self._task.batch_size)
             return
-        _log.warning("The GPU is out of memory: going on with the CPU.")
+        _log.warning("%s: going on with the CPU.", cause)
         earlier, self.device = self._task, torch.device("cpu")
         self._task = TASKS[self.job.info.method](self.job, self.device, self.seed + 1)
         if earlier is not None:
@@ -59,8 +59,8 @@ def seconds_to_score(job: Job, device: torch.device, watch: Watch) -> float:
     """How long one case takes, timed with an untrained model."""
     with torch.random.fork_rng([]):
         fitted = _Fitted(job, device, 0)
-        # A GPU's first call is far slower than the rest.
-        fitted(lambda task: task.measure(job.training[: device.type != "cpu"]))
+        warm_up = [] if device.type == "cpu" else job.training[:1]  # a GPU's first call is far slower than the rest
+        fitted(lambda task: task.measure(warm_up))
         start = watch.elapsed
         fitted(lambda task: task.measure(job.training[:1]))
     return watch.elapsed - start

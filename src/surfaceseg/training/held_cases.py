@@ -32,6 +32,11 @@ class Case:
     def bounds(self) -> Box:
         return label_bounds(self.mask)
 
+    @cached_property
+    def classes(self) -> list[int]:
+        """Those that the mask has, without the background."""
+        return [int(value) for value in np.flatnonzero(np.bincount(trim(self.mask).array.ravel())) if value]
+
     @property
     def fingerprint(self) -> int:
         """Changes with any edit of the labels, and with most of the image."""

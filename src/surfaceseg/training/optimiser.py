@@ -85,7 +85,7 @@ class Optimiser:
             self.network.load_state_dict(groups.pop("network", {}))
             named = dict(self.network.named_parameters())
             for key, tensors in groups.items():
-                part = self.parts[key == "momentum"][0]
+                part = self.parts[1 if key == "momentum" else 0][0]  # Muon's, or one of Adam's
                 for name, tensor in tensors.items():
                     weights = named[name]
                     part.state[weights][key] = tensor if key == "step" else torch.empty_like(weights).copy_(tensor)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from surfaceseg.anatomy import label_places, odd_cases
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.model_file import ModelInfo
 from surfaceseg.geometry.prompts import format_position
 from surfaceseg.priornet.guide import as_classes
-from surfaceseg.training.anatomy import label_places, odd_cases
 from surfaceseg.training.case_labels import survey
 from surfaceseg.training.clock import Watch
 from surfaceseg.training.dataset import (
@@ -24,7 +24,7 @@ from surfaceseg.training.dataset import (
     read_label_case,
     refuse,
 )
-from surfaceseg.training.held_cases import Case, at_most
+from surfaceseg.training.held_cases import Case
 from surfaceseg.training.shelf import Shelf
 
 _ODDEST_SIZE = 6  # a label that differs from the usual by this factor along an axis is a slip, or of another organ
@@ -37,17 +37,12 @@ def read_cases(
     """Every case, or an error that lists all that is wrong. For Prior-Net, `info` comes back with its structures."""
     problems: list[str] = []
     found, cases, places, apart = find_cases(dataset, problems), [], {}, info.method == "priornet"
+    values: set[int] = set()
     watch.report("Reading cases")
     try:
         if apart:
             structures = dataset_structures(dataset, found, info.labels)
-            others = (
-                {e.value for entries in survey(at_most(found, 3), None).values() for e in entries}
-                if info.labels
-                else set()
-            )
-            facts = info.training | {"unused": sorted(others - structures.keys())}
-            info = replace(info, labels=tuple(structures), structures=tuple(structures.values()), training=facts)
+            info = replace(info, labels=tuple(structures), structures=tuple(structures.values()))
         else:
             check_values_occur(found, info.labels)
     except SurfaceSegError as error:
@@ -58,8 +53,12 @@ def read_cases(
         if watch.stopped:
             raise SurfaceSegError("Training was stopped before it began, so there is no model.")
         watch.report("Reading cases")
+        if apart:  # the case's labels are then held for it, and not read again
+            values |= {entry.value for entries in survey([files], None).values() for entry in entries}
         with collecting(problems):
             image, mask = read_label_case(files, info.by_label) if apart else read_case(files, info.labels, True)
+            if apart and min(image.array.shape) < 2:
+                raise SurfaceSegError(f"The image of case '{files.name}' is a single slice, and a 3-D scan is needed.")
             places[files.name] = label_places(mask)
             case = Case(files.name, files.person, files.split, image, as_classes(mask, info.labels) if apart else mask)
             case = case if apart else case.cropped()
@@ -69,6 +68,8 @@ def read_cases(
     refuse(problems + ([] if apart else _odd_sizes(cases)))
     for doubt in odd_cases(places, info.by_label or {1: info.structure}).values():
         _log.warning(doubt)
+    if apart:
+        info = replace(info, training=info.training | {"unused": sorted(values - set(info.labels))})
     return info, cases
 
 

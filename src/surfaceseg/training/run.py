@@ -79,7 +79,16 @@ def train(
         watch = replace(watch, now=now)
         info, cases = read_cases(dataset, info, watch, shelf)
         request = _digest(
-            cases, method, info.labels, info.structure.name, sequence, float(minutes), recipe, folds, seed
+            cases,
+            method,
+            info.labels,
+            info.structures,
+            info.structure.name,
+            sequence,
+            float(minutes),
+            recipe,
+            folds,
+            seed,
         )
         if resumed := destination.resumable(request):
             _log.warning("Going on from the checkpoint at step %d.", resumed.place.done)

@@ -1,4 +1,4 @@
-"""A population-average template."""
+"""A model's own template: a population average, or else one typical scan."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ from surfaceseg.priornet.inputs import Levels, smoothly, values_at
 from surfaceseg.priornet.settings import Settings
 from surfaceseg.priornet.template import CONTEXT_MM, Template
 from surfaceseg.training.clock import Watch
+from surfaceseg.training.held_cases import Case, at_most
 from surfaceseg.training.priornet.scans import Scan
 
 FEWEST_PEOPLE = 5  # an average of fewer could show one of them
@@ -31,7 +32,7 @@ def average_template(scans: Sequence[Scan], settings: Settings, watch: Watch, de
     if len(first_of) < FEWEST_PEOPLE:
         return None
     scans = sorted(scans, key=lambda scan: first_of[scan.case.person] is not scan)[:_MOST_SCANS]
-    bounds = [scan.extent.bounds for scan in scans]
+    bounds = _common_bounds(scans)
     usual = Box(np.zeros(3), np.median([box.size for box in bounds], axis=0))
     reach = [scan.image.bounds.corners[[0, -1]] - box.center for scan, box in zip(scans, bounds, strict=True)]
     view = Box.around(np.median(reach, axis=0).clip(-usual.size / 2 - CONTEXT_MM, usual.size / 2 + CONTEXT_MM))
@@ -61,6 +62,26 @@ def average_template(scans: Sequence[Scan], settings: Settings, watch: Watch, de
     majority = torch.stack([torch.stack(plane, dim=-1).mode().values for plane in zip(*votes, strict=True)]).numpy()
     labels = Volume(majority.astype(class_type(majority.max())), grid.affine)
     return Template(image, trim(labels)) if labels.array.any() else None
+
+
+def typical_scan(cases: Sequence[Case]) -> Template:
+    """Among the cases with the most structures, the one whose labels are of the middle volume."""
+    some = at_most(cases, 16)
+    whole = [case for case in some if len(case.classes) == max(len(each.classes) for each in some)]
+    whole.sort(key=lambda case: np.count_nonzero(case.mask.array) * case.mask.voxel_ml)
+    case = whole[len(whole) // 2]
+    return Template(case.image, trim(case.mask))
+
+
+def _common_bounds(scans: Sequence[Scan]) -> list[Box]:
+    """Of the structures that all the scans have, if there are any: one that only some have would shift those."""
+    common = set.intersection(*(set(scan.case.classes) for scan in scans))
+    return [
+        trim(Volume(np.isin(scan.extent.array, [*common]), scan.extent.affine)).bounds
+        if common and len(common) < len(scan.case.classes)
+        else scan.extent.bounds
+        for scan in scans
+    ]
 
 
 def _mean_image(

@@ -46,7 +46,7 @@ def scans_of(cases: Sequence[Case], settings: Settings) -> list[Scan]:
     """Every case once before any comes again as its mirror image, with the two kinds taking turns."""
     if not settings.mirror:
         return [Scan(case) for case in cases]
-    return [Scan(case, settings.partners * ((n + turn) % 2)) for turn in (0, 1) for n, case in enumerate(cases)]
+    return [Scan(case, settings.partners if (n + turn) % 2 else ()) for turn in (0, 1) for n, case in enumerate(cases)]
 
 
 def mirror_partners(cases: Sequence[Case], classes: int, cell_mm: float, device: torch.device) -> tuple[int, ...]:

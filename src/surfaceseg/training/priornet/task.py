@@ -12,16 +12,16 @@ import torch
 from surfaceseg.files.atomic import replacing_all
 from surfaceseg.files.model_file import ModelInfo, template_files, write_model
 from surfaceseg.files.nrrd import write_nrrd
-from surfaceseg.geometry.labels import trim
 from surfaceseg.networks import stored_tensors
 from surfaceseg.priornet.guide import Guide, as_labels
 from surfaceseg.priornet.model import label_scan
 from surfaceseg.priornet.network import PriorNet
 from surfaceseg.priornet.settings import Settings
 from surfaceseg.priornet.template import Template
-from surfaceseg.training.held_cases import Case, at_most
+from surfaceseg.training.held_cases import Case
 from surfaceseg.training.jobs import HeldOut, Job
 from surfaceseg.training.optimiser import Optimiser, schedule
+from surfaceseg.training.priornet.average import typical_scan
 from surfaceseg.training.priornet.losses import label_loss
 from surfaceseg.training.priornet.pairs import Pairs
 from surfaceseg.training.priornet.scans import scans_of
@@ -69,24 +69,12 @@ class PriorTask:
     def write(self, path: Path, info: ModelInfo) -> None:
         if not self.job.prior and path not in self._templates_written:
             template = self.guide.template
-            volumes = template.image.crop(template.context), as_labels(template.labels, info.labels)
+            image = template.image.crop(template.context) if self.settings.aligned else template.image
             with replacing_all(template_files(path)) as drafts:
-                for draft, volume in zip(
-                    drafts, volumes if self.settings.aligned else (template.image, volumes[1]), strict=True
-                ):
-                    write_nrrd(draft, volume)
+                write_nrrd(drafts[0], image)
+                write_nrrd(drafts[1], as_labels(template.labels, info.labels))
             self._templates_written.add(path)
         facts = info.training | {"template": "average" if self.job.prior else "beside"}
         calibration = {"match": self.pairs.usual_match}
         tensors = stored_tensors(self.network) | self.job.prior
         write_model(path, replace(info, training=facts, calibration=calibration), tensors)
-
-
-def typical_scan(cases: Sequence[Case]) -> Template:
-    """Among the cases with the most structures, the one whose labels are of the middle volume."""
-    extents = {case: trim(case.mask) for case in at_most(cases, 16)}
-    counts = {case: np.count_nonzero(np.bincount(extent.array.ravel())[1:]) for case, extent in extents.items()}
-    whole = [case for case in extents if counts[case] == max(counts.values())]
-    whole.sort(key=lambda case: np.count_nonzero(extents[case].array) * case.mask.voxel_ml)
-    case = whole[len(whole) // 2]
-    return Template(case.image, extents[case])

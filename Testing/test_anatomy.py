@@ -3,8 +3,8 @@ import pytest
 from grids import random_affine
 
 from surfaceseg import Volume
+from surfaceseg.anatomy import label_places, odd_cases
 from surfaceseg.structure import Structure
-from surfaceseg.training.anatomy import label_places, odd_cases
 from surfaceseg.training.dataset import add_case, check_cases
 
 

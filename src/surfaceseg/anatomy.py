@@ -57,11 +57,9 @@ def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure])
                 usual, here = _DIRECTIONS[axis] if mm > 0 else _DIRECTIONS[axis][::-1]
                 finding = f"{words[label]} lies {here} {words[landmark]}, but in the other cases {usual} it"
                 findings[case] = max(findings.get(case, (0.0, "")), (abs(mm), finding))
-    sides = {side_of(structure.name): index for index, structure in enumerate(structures.values(), 1)}
-    for (side, organ), left in sides.items():
-        if side == "left" and (right := sides.get(("right", organ))):
-            for case in np.flatnonzero(table[:, left, 0] - table[:, right, 0] > _CLEAR_MM).tolist():
-                findings[case] = np.inf, f"{words[left]} lies to the right of {words[right]}"
+    for case, found in enumerate(places.values()):
+        if swapped := swapped_sides(found, structures):
+            findings[case] = np.inf, swapped
     absent = np.isnan(table[..., 0])
     lacking = absent & (absent.mean(axis=0) <= 1 - _MAJORITY)
     return {
@@ -72,6 +70,15 @@ def odd_cases(places: Mapping[str, Places], structures: Mapping[int, Structure])
         cases[case]: f"In case '{cases[case]}', {finding}: are its labels swapped, or is its scan mirrored?"
         for case, (_, finding) in sorted(findings.items())
     }
+
+
+def swapped_sides(places: Places, structures: Mapping[int, Structure]) -> str:
+    """Words for a structure named "left" that lies to the right of its partner, or ""."""
+    sides = {side_of(structure.name): value for value, structure in structures.items() if value in places}
+    for (side, organ), left in sides.items():
+        if side == "left" and (right := sides.get(("right", organ))) and places[left][0] - places[right][0] > _CLEAR_MM:
+            return f"{structures[left].name!r} lies to the right of {structures[right].name!r}"
+    return ""
 
 
 def _reversed(offsets: np.ndarray, from_middle: bool) -> list[tuple[int, int, float]]:
