@@ -1,11 +1,9 @@
 """Train a bundled Prior-Net model, and score it on the data set's `val` cases.
 
     python tools/bundle_priornet.py NAME DATASET RUNS train
-    python tools/bundle_priornet.py NAME DATASET RUNS all
     python tools/bundle_priornet.py NAME DATASET RUNS finish
 
-`train` leaves the `val` cases out. `all` is optional, and trains on them too. `finish` scores the first, and writes the
-second into the package with those scores, or else the first.
+`train` leaves the `val` cases out. `finish` scores the model on them, and writes it into the package.
 """
 
 import argparse
@@ -51,14 +49,12 @@ MODELS = {
 }
 
 
-def train(model: Bundled, dataset: Path, output: Path, every_case: bool, steps: int | None) -> None:
+def train(model: Bundled, dataset: Path, output: Path, steps: int | None) -> None:
     info = ModelInfo("priornet", known_structure(model.organ), model.sequence, (), {}, credit=model.credit)
     info, cases = read_cases(dataset, info, UNHURRIED)
     named = with_distinct_colors({value: known_structure(name) for value, name in enumerate(model.parts, 1)})
-    # The held-out cases must not choose the checkpoint.
-    job = Job(
-        replace(info, structures=tuple(named.values())), {}, "default", cases if every_case else set_aside(cases)[0], []
-    )
+    info = replace(info, structures=tuple(named.values()))
+    job = Job(info, {}, "default", set_aside(cases)[0], [])  # the held-out cases must not choose the checkpoint
     device = choose_device("auto", training=True)[0]
     fit(
         plan_job(job, Settings(**model.settings), UNHURRIED, device),
@@ -69,9 +65,8 @@ def train(model: Bundled, dataset: Path, output: Path, every_case: bool, steps: 
     )
 
 
-def finish(name: str, dataset: Path, twin: Path, whole: Path) -> None:
-    source = whole if whole.exists() else twin
-    info = HeldOut(evaluate(dataset, twin, split="val")).written_into(read_model_info(source))
+def finish(name: str, dataset: Path, source: Path) -> None:
+    info = HeldOut(evaluate(dataset, source, split="val")).written_into(read_model_info(source))
     write_model(BUNDLED / f"{name}.safetensors", info, read_tensors(source))
     print(score_table(info.scores))
 
@@ -81,11 +76,11 @@ if __name__ == "__main__":
     parser.add_argument("name", choices=MODELS)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("runs", type=Path)
-    parser.add_argument("step", choices=["train", "all", "finish"])
+    parser.add_argument("step", choices=["train", "finish"])
     parser.add_argument("--steps", type=int)
     options = parser.parse_args()
-    runs = {part: options.runs / f"{options.name}-{part}.safetensors" for part in ("train", "all")}
+    trained = options.runs / f"{options.name}-train.safetensors"
     if options.step == "finish":
-        finish(options.name, options.dataset, *runs.values())
+        finish(options.name, options.dataset, trained)
     else:
-        train(MODELS[options.name], options.dataset, runs[options.step], options.step == "all", options.steps)
+        train(MODELS[options.name], options.dataset, trained, options.steps)

@@ -55,7 +55,7 @@ def test_the_order_and_direction_of_the_axes_do_not_matter(model, result, order)
 
 def test_tiles_give_what_one_pass_gives(model, monkeypatch):
     image = head(22, spacing=(3, 3, 3), shape=(60, 60, 40))[0]
-    monkeypatch.setattr(labelling, "_FLIP_CELLS", 0)
+    monkeypatch.setattr(labelling, "_TWICE_CELLS", 0)
     whole, phases = model.segment(image), []
     monkeypatch.setattr(labelling, "TILE_NUMBERS", 1)
     tiled = model.segment(image, on_progress=lambda phase, _: phases.append(phase))

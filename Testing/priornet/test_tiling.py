@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from surfaceseg import Volume
 from surfaceseg.priornet.grids import Grid
-from surfaceseg.priornet.pieces import without_cavities, without_strays
+from surfaceseg.priornet.pieces import without_cavities, without_specks, without_strays
 from surfaceseg.priornet.tiling import resampled, tiles
 
 
@@ -55,3 +55,11 @@ def test_a_cavity_takes_the_nearest_class_and_a_dent_stays():
     hollow = classes.copy()
     hollow[4:8, 4, 4] = 0
     np.testing.assert_array_equal(without_cavities(hollow), classes)
+
+
+def test_a_far_speck_goes_to_its_surroundings_but_a_second_piece_stays():
+    classes = np.ones((30, 12, 12), np.uint8)
+    classes[:5, :5, :5], classes[8:11, :3, :3], classes[6, 1, 1] = 2, 2, 2
+    speckled = classes.copy()
+    speckled[25, 6:8, 6] = 2
+    np.testing.assert_array_equal(without_specks(speckled), classes)

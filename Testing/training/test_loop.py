@@ -9,7 +9,8 @@ from surfaceseg.training import loop
 class Run:
     """A run on a made-up clock, on which a step takes a second and a validation three."""
 
-    def __init__(self, monkeypatch, dice=lambda step: step / 1000, loss=lambda step: 1.0):
+    def __init__(self, monkeypatch, dice=lambda step: step / 1000, loss=lambda step: 1.0, validation=3):
+        self.validation = validation
         self.now, self.fractions, self.saved, self.dice, self.loss = 0.0, [], [], dice, loss
         monkeypatch.setattr(loop.Watch, "elapsed", property(lambda _: self.now))
 
@@ -19,7 +20,7 @@ class Run:
         return self.loss(len(self.fractions))
 
     def validate(self):
-        self.now += 3
+        self.now += self.validation
         return self.dice(len(self.fractions))
 
     def go(self, seconds, steps=None, should_stop=None):
@@ -32,6 +33,11 @@ def test_the_budget_is_used_but_not_exceeded(monkeypatch):
     assert 290 < run.now <= 300
     assert run.fractions == sorted(run.fractions) and run.fractions[0] == 0 and run.fractions[-1] > 0.99
     assert len(run.saved) > 2 and run.saved[-1] == len(run.fractions)
+
+
+def test_a_slow_validation_that_falls_due_near_the_end_does_not_overrun_any_budget(monkeypatch):
+    for seconds in range(300, 700):
+        assert Run(monkeypatch, validation=12).go(seconds).now <= seconds
 
 
 def test_a_count_of_steps_ends_the_run_sooner(monkeypatch):

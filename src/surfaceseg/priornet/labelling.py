@@ -19,7 +19,7 @@ from surfaceseg.priornet.tiling import Tile, tiles
 
 TILE_NUMBERS = 60_000_000  # about what one tile's pass holds at once
 _MOST_CELLS = 200_000_000
-_FLIP_CELLS = 600_000  # up to here a mirror image is labelled too, since that costs little
+_TWICE_CELLS = 600_000  # up to here a second look costs little
 
 
 class Cells(NamedTuple):
@@ -47,14 +47,14 @@ def label_cells(
     grid = on_voxels(Grid.at(box.center, box.axes[:, ::-1] * settings.spacing_mm, shape), image)
     classes = np.zeros(grid.shape, class_type(network.classes - 1))
     cells = Cells(Volume(classes, grid.affine), np.zeros(grid.shape, np.float16), np.zeros(grid.shape, np.uint8))
-    flipped = bool(settings.mirror and np.prod(grid.shape) <= _FLIP_CELLS)
+    twice = bool(not settings.published and np.prod(grid.shape) <= _TWICE_CELLS)
     # Two at a time: with one, torch falls back to a slow convolution at the coarser levels.
-    step = 1 if flipped else 2
+    step = 1 if twice else 2
     for numbers in (TILE_NUMBERS, TILE_NUMBERS // 8):
         parts = tiles(grid, multiple, numbers // (4 * settings.widths[0][-1] + network.classes), settings.planar)
         try:
             for start in range(0, len(parts), step):
-                _label(network, image, levels, guides, parts[start : start + step], flipped, cells)
+                _label(network, image, levels, guides, parts[start : start + step], twice, cells)
                 on_progress(min(1, (start + step) / len(parts)))
             break
         except RuntimeError as error:
@@ -69,11 +69,10 @@ def _label(
     levels: Levels,
     guides: Sequence[tuple[Guide, Alignment]],
     batch: Sequence[Tile],
-    flipped: bool,
+    twice: bool,
     cells: Cells,
 ) -> None:
     device, several = network.device, len(guides) > 1
-    partners = torch.tensor(network.settings.partners, device=device)
     seen = torch.stack([image_channels(*levels.intensity(image, tile.grid.points(device))) for tile in batch])
     totals: list[torch.Tensor] = []
     answers = []
@@ -84,9 +83,7 @@ def _label(
             torch.stack([guide.levels.intensity(guide.template.image, points)[0] for points in places]),
             torch.stack([labels_at(guide.template.labels, points) for points in places]),
         )
-        logits = network(Pair.joined([pair, pair.mirrored(partners)]) if flipped else pair)
-        if flipped:
-            logits = (logits[:1] + logits[1:].flip(3)[..., partners]) / 2
+        logits = _seen_twice(network, pair) if twice else network(pair)
         found = [each[tile.core].softmax(-1) for each, tile in zip(logits, batch, strict=True)]
         answers += [[each.argmax(-1).short() for each in found]] if several else []
         totals = [total.add_(each) for total, each in zip(totals, found, strict=True)] if totals else found
@@ -96,3 +93,14 @@ def _label(
         cells.probability[tile.place] = (best / len(guides)).cpu().numpy()
         if several:
             cells.dissent[tile.place] = sum((answer[index] != chosen).cpu().numpy() for answer in answers)
+
+
+def _seen_twice(network: PriorNet, pair: Pair) -> torch.Tensor:
+    """The mean logits of one pair and of the same a cell further on, which pools otherwise; mirrored, if it may be."""
+    mirror, partners = network.settings.mirror, pair.classes.new_tensor(network.settings.partners)
+    s, a, r = (torch.arange(-1, n - 1, device=network.device).clamp(min=0) for n in pair.classes.shape[1:])
+    second = Pair(*(part[:, s[:, None, None], a[:, None], r] for part in pair))
+    logits, others = network(Pair.joined([pair, second.mirrored(partners) if mirror else second])).split(1)
+    others = others.flip(3)[..., partners] if mirror else others
+    logits[:, :-1, :-1, :-1].lerp_(others[:, 1:, 1:, 1:], 0.5)
+    return logits

@@ -20,7 +20,7 @@ from surfaceseg.priornet.guide import Guide, as_classes, as_labels
 from surfaceseg.priornet.inputs import box_around, frame
 from surfaceseg.priornet.labelling import Cells, label_cells
 from surfaceseg.priornet.network import PriorNet
-from surfaceseg.priornet.pieces import without_cavities, without_strays
+from surfaceseg.priornet.pieces import without_cavities, without_specks, without_strays
 from surfaceseg.priornet.result import LabelResult
 from surfaceseg.priornet.settings import Settings, needed_voxels
 from surfaceseg.priornet.template import Template, checked_templates, has_template
@@ -131,7 +131,7 @@ def label_scan(
             part = coarsened(part, min(settings.spacing_mm) / 1.5)
         cells = label_cells(network, part, levels, box, aligned, lambda done: report("Labelling", 0.25 + 0.7 * done))
         if settings.tidy:
-            cells.classes.array = without_strays(cells.classes.array)
+            cells.classes.array = without_specks(without_strays(cells.classes.array))
         if settings.solid:
             cells.classes.array = without_cavities(cells.classes.array)
         if not cells.classes.array.any():

@@ -44,8 +44,7 @@ def run_loop(
     `step` takes the fraction done and returns the loss. `validate` returns the Dice, or None without cases to score.
     `save` takes the number of steps done. `validation_seconds` is a first guess of how long `validate` takes.
     """
-    first_due = max(1 / validations, 20 * validation_seconds / watch.seconds if validations > 1 else 0)
-    at, kept = resumed or Place(watch.elapsed, first_due, 2 + 1.3 * validation_seconds), -math.inf
+    at, kept = resumed or Place(watch.elapsed, 1 / validations, 2 + 1.3 * validation_seconds), -math.inf
 
     def fraction() -> float:
         by_time = (watch.elapsed - at.begun) / max(watch.seconds - watch.spared - at.reserve - at.begun, 1e-9)
@@ -58,7 +57,8 @@ def run_loop(
             raise Diverged(at.done)
         watch.report("Training", at.done, loss)
         last = fraction() >= 1 or watch.stopped
-        if last or fraction() >= at.due:
+        room = watch.seconds - watch.spared - watch.elapsed > 2 * at.reserve  # for this validation and the last
+        if last or (fraction() >= at.due and room):
             before = watch.elapsed
             dice = validate()
             if dice is None or dice > at.best - _NOISE * last:

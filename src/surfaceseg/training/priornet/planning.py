@@ -10,7 +10,7 @@ import torch
 from surfaceseg.geometry.labels import surface_voxels, trim
 from surfaceseg.priornet.guide import Guide
 from surfaceseg.priornet.inputs import frame
-from surfaceseg.priornet.pieces import cavities, without_strays
+from surfaceseg.priornet.pieces import cavities, without_specks, without_strays
 from surfaceseg.priornet.settings import Settings, Triple
 from surfaceseg.training.clock import Watch
 from surfaceseg.training.held_cases import Case, at_most
@@ -141,7 +141,8 @@ def _patch(settings: Settings, span_mm: np.ndarray, device: torch.device) -> tup
 def _is_tidy(classes: np.ndarray) -> bool:
     """Whether each structure is in one piece, but for specks."""
     before, after = (
-        np.bincount(each.ravel(), minlength=classes.max() + 1)[1:] for each in (classes, without_strays(classes, 1))
+        np.bincount(each.ravel(), minlength=classes.max() + 1)[1:]
+        for each in (classes, without_specks(without_strays(classes, 1)))
     )
     return bool((after >= 0.98 * before).all())
 
