@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from surfaceseg import Template, Volume
 from surfaceseg.geometry.volume import transform
-from surfaceseg.priornet.alignment import Aligner
+from surfaceseg.priornet.alignment import Aligner, Relayed
 from surfaceseg.priornet.grids import Grid, blurred, coarsened, moved
 from surfaceseg.priornet.inputs import labels_at
 
@@ -61,3 +61,12 @@ def test_coarsening_keeps_the_extent_and_a_ramps_place():
     assert coarse.array.shape == (13, 10, 4)
     np.testing.assert_allclose(coarse.corners, ramp.corners, atol=1e-9)
     assert coarse.array[4, 5, 2] == pytest.approx(-coarse.to_world(np.array([4, 5, 2]))[0], abs=0.02)
+
+
+def test_two_scans_meet_through_a_third():
+    aligner, shifts = Aligner(TEMPLATE, 3, CPU), np.array([(6.0, -3, 0), (-4, 5, 2)])
+    relayed = Relayed(*(aligner(head(seed, shift=shift, wobble=0)[0]) for seed, shift in enumerate(shifts)))
+    np.testing.assert_allclose(
+        relayed.to_template(torch.tensor(NUCLEI + shifts[0]).float()), NUCLEI + shifts[1], atol=1
+    )
+    np.testing.assert_allclose(transform(relayed.matrix, NUCLEI + shifts[1]), NUCLEI + shifts[0], atol=1)

@@ -58,6 +58,25 @@ class Alignment:
         return moved(self.matrix, guess)
 
 
+@dataclass(frozen=True, eq=False)
+class Relayed:
+    """Stands for a scan's alignment to a template, where each is aligned to a third."""
+
+    scan: Alignment
+    template: Alignment
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self.scan.matrix @ np.linalg.inv(self.template.matrix)
+
+    @property
+    def match(self) -> float:
+        return min(self.scan.match, self.template.match)
+
+    def to_template(self, points: Tensor) -> Tensor:
+        return self.template.to_scan(self.scan.to_template(points))
+
+
 class Pyramid:
     """A volume's local contrast, at any scale from `finest_mm` up."""
 

@@ -7,17 +7,14 @@ import numpy as np
 from surfaceseg.files.model_file import ModelInfo
 from surfaceseg.geometry.labels import grid_offset
 from surfaceseg.geometry.volume import Volume
-from surfaceseg.priornet.alignment import Alignment
-from surfaceseg.priornet.guide import Guide
+from surfaceseg.priornet.guide import Aligned
 
 _POOR_MATCH = 0.6  # of the match that is usual in training
 _ODD_VOLUME = 8  # times the template's, or its reciprocal
 _CUT = 0.35  # a structure's area on the scan's edge, over its volume to the power 2/3; half a ball has 1.9
 
 
-def warnings_for(
-    info: ModelInfo, classes: Volume, scan: Volume, aligned: Sequence[tuple[Guide, Alignment]]
-) -> tuple[str, ...]:
+def warnings_for(info: ModelInfo, classes: Volume, scan: Volume, aligned: Sequence[Aligned]) -> tuple[str, ...]:
     """For the classes found on a crop of the scan."""
     found, count = [], len(info.labels)
     for number, (_, alignment) in enumerate(aligned, 1):

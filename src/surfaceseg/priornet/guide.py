@@ -11,7 +11,7 @@ from surfaceseg.geometry.labels import trim
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume, transform
 from surfaceseg.limits import MOST_LABELS
-from surfaceseg.priornet.alignment import Aligner, Alignment
+from surfaceseg.priornet.alignment import Aligner, Alignment, Relayed
 from surfaceseg.priornet.inputs import Levels, box_around, expected_box
 from surfaceseg.priornet.settings import Settings
 from surfaceseg.priornet.template import Template
@@ -76,3 +76,6 @@ class Guide:
     def levels_of(self, image: Volume, matrix: np.ndarray, axes: np.ndarray) -> Levels:
         box = self.expected(image, matrix, axes, 4 * self.settings.cell_mm)
         return Levels.of(image, box, self.settings.window, self.device)
+
+
+Aligned = tuple[Guide, Alignment | Relayed]

@@ -10,9 +10,8 @@ from surfaceseg.errors import SurfaceSegError
 from surfaceseg.geometry.prompts import Box, format_position
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.networks import gpu_gave_up
-from surfaceseg.priornet.alignment import Alignment
 from surfaceseg.priornet.grids import Grid
-from surfaceseg.priornet.guide import Guide, class_type
+from surfaceseg.priornet.guide import Aligned, class_type
 from surfaceseg.priornet.inputs import Levels, image_channels, labels_at, on_voxels, smoothly
 from surfaceseg.priornet.network import Pair, PriorNet
 from surfaceseg.priornet.tiling import Tile, tiles
@@ -35,7 +34,7 @@ def label_cells(
     image: Volume,
     levels: Levels,
     box: Box,
-    guides: Sequence[tuple[Guide, Alignment]],
+    guides: Sequence[Aligned],
     on_progress: Callable[[float], None],
 ) -> Cells:
     settings, multiple = network.settings, network.settings.multiple
@@ -67,7 +66,7 @@ def _label(
     network: PriorNet,
     image: Volume,
     levels: Levels,
-    guides: Sequence[tuple[Guide, Alignment]],
+    guides: Sequence[Aligned],
     batch: Sequence[Tile],
     twice: bool,
     cells: Cells,

@@ -13,10 +13,10 @@ from surfaceseg.geometry.labels import trim
 from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume, transform
 from surfaceseg.networks import OnDevice, on_cpu_if_full, restored
-from surfaceseg.priornet.alignment import Alignment
+from surfaceseg.priornet.alignment import Alignment, Relayed
 from surfaceseg.priornet.doubts import warnings_for
 from surfaceseg.priornet.grids import coarsened, mirror_image
-from surfaceseg.priornet.guide import Guide, as_classes, as_labels
+from surfaceseg.priornet.guide import Aligned, Guide, as_classes, as_labels
 from surfaceseg.priornet.inputs import box_around, frame
 from surfaceseg.priornet.labelling import Cells, label_cells
 from surfaceseg.priornet.network import PriorNet
@@ -26,8 +26,6 @@ from surfaceseg.priornet.settings import Settings, needed_voxels
 from surfaceseg.priornet.template import Template, checked_templates, has_template
 from surfaceseg.priornet.tiling import resampled
 from surfaceseg.provenance import Provenance, prompt_in_words
-
-Aligned = tuple[Guide, Alignment]
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,9 @@ class PriorNetModel(OnDevice):
     ) -> tuple[list[Aligned], Aligned, bool]:
         """The templates to use, the one that gives the pose, and whether they face the scan's mirror image."""
         report("Aligning the template", 0)
-        own, flipped, aligned = [], False, []
+        own: list[Aligned] = []
+        aligned: list[Aligned] = []
+        flipped = False
         if not guides or has_template(self.info, self.path):
             alignment, flipped = self._facing(voxels)
             own = [(self._own, alignment)]
@@ -98,7 +98,10 @@ class PriorNetModel(OnDevice):
             image, labels = guide.template.image, guide.template.labels
             if self.network.settings.either_side and own and self._facing(image.crop(guide.template.around(10)))[1]:
                 guide = replace(guide, template=Template(mirror_image(image), mirror_image(labels)))
-            aligned.append((guide, guide.align(mirror_image(voxels) if flipped else voxels)))
+            ways: list[Alignment | Relayed] = [guide.align(mirror_image(voxels) if flipped else voxels)]
+            if self.info.training.get("template") == "average":  # two patients are often each nearer to the average
+                ways.append(Relayed(alignment, self._own.align(guide.template.image.crop(guide.template.context))))
+            aligned.append((guide, max(ways, key=lambda way: way.match)))
         best = max(aligned or own, key=lambda pair: pair[1].match)
         # The network knows the pose of its own template; a user's may be tilted.
         return aligned or own, own[0] if own and own[0][1].match > 0.7 * best[1].match else best, flipped
