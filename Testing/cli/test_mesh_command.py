@@ -15,8 +15,9 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, volume in zip(("image", "label"), egg(0), strict=True):
         write_nrrd(tmp_path / f"{name}.nrrd", volume)
+    settings = {"column_step_mm": 1.0, "point_box_mm": (50.0, 50.0, 50.0)}
     for start in ("stretched", "mask"):
-        info = ModelInfo("surface", Structure("Egg"), "", (), {"presegmentation": start})
+        info = ModelInfo("surface", Structure("Egg"), "", (), settings | {"presegmentation": start})
         write_model(tmp_path / f"{start}.safetensors", info, {"weight": np.zeros(1)})
     (tmp_path / "input.stl").write_text("kept")
 

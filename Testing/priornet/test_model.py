@@ -15,6 +15,7 @@ from surfaceseg.files.nrrd import write_nrrd
 from surfaceseg.files.outputs import Segment, save_segments
 from surfaceseg.priornet import labelling
 from surfaceseg.priornet.grids import mirror_image
+from surfaceseg.priornet.inputs import PosedBox, box_around
 from surfaceseg.priornet.network import PriorNet
 from surfaceseg.provenance import Provenance
 from surfaceseg.structure import Structure
@@ -61,6 +62,18 @@ def test_tiles_give_what_one_pass_gives(model, monkeypatch):
     tiled = model.segment(image, on_progress=lambda phase, _: phases.append(phase))
     assert phases.count("Labelling") > 1
     assert (tiled.labels.array != whole.labels.array).sum() <= 2
+
+
+def test_a_grid_that_cuts_the_structures_grows_until_it_holds_them(model, result, monkeypatch):
+    small, label_cells, known = [PosedBox(np.zeros(3), np.array([36.0, 24, 24]), np.eye(3))], labelling.label_cells, []
+    monkeypatch.setattr(
+        "surfaceseg.priornet.model.box_around", lambda *given: small.pop() if small else box_around(*given)
+    )
+    monkeypatch.setattr(
+        "surfaceseg.priornet.model.label_cells", lambda *given: known.append(given[-1]) or label_cells(*given)
+    )
+    grown = model.segment(IMAGE)
+    assert known[1] is not None and min(dice(grown, result.labels, value) for value in NAMES) > 0.96
 
 
 def test_a_region_picks_one_of_two_heads_and_the_result_lies_on_the_whole_grid(model):

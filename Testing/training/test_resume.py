@@ -95,7 +95,7 @@ def test_a_checkpoint_that_does_not_fit_is_put_aside_and_not_used(tmp_path, data
     assert (tmp_path / "m.checkpoint-earlier").read_bytes() == before
 
 
-@pytest.mark.parametrize("writes", [1, 4, 12])
+@pytest.mark.parametrize("writes", [0, 4, 11])
 def test_a_full_disk_stops_the_run_with_its_cause_and_it_can_go_on(tmp_path, dataset, monkeypatch, writes):
     output, left, fsync = tmp_path / "m.safetensors", [writes], os.fsync
 
@@ -110,7 +110,7 @@ def test_a_full_disk_stops_the_run_with_its_cause_and_it_can_go_on(tmp_path, dat
         patch.setattr(os, "fsync", filling)
         ss.train(dataset, output, **BRIEF)
     assert output.read_text() == "earlier"
-    assert (steps_of(dataset, output, **BRIEF)[0] > 1) == (writes > 1)
+    assert (steps_of(dataset, output, **BRIEF)[0] > 1) == (writes > 0)
     assert ss.load_model(output).segment(head(3)[0]).volumes_ml[3] > 0
 
 

@@ -1,5 +1,6 @@
 """Running the network over a box of a scan, with one aligned template or several."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -7,14 +8,14 @@ import numpy as np
 import torch
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.geometry.prompts import Box, format_position
+from surfaceseg.geometry.prompts import Box
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.networks import gpu_gave_up
 from surfaceseg.priornet.grids import Grid
 from surfaceseg.priornet.guide import Aligned, class_type
 from surfaceseg.priornet.inputs import Levels, image_channels, labels_at, on_voxels, smoothly
 from surfaceseg.priornet.network import Pair, PriorNet
-from surfaceseg.priornet.tiling import Tile, tiles
+from surfaceseg.priornet.tiling import Tile, halo, tiles
 
 TILE_NUMBERS = 60_000_000  # about what one tile's pass holds at once
 _MOST_CELLS = 200_000_000
@@ -28,6 +29,10 @@ class Cells(NamedTuple):
     probability: np.ndarray  # float16, of that class
     dissent: np.ndarray  # uint8: how many templates alone gave another class
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.classes.array, self.probability, self.dissent
+
 
 def label_cells(
     network: PriorNet,
@@ -36,16 +41,53 @@ def label_cells(
     box: Box,
     guides: Sequence[Aligned],
     on_progress: Callable[[float], None],
+    known: Cells | None = None,
 ) -> Cells:
-    settings, multiple = network.settings, network.settings.multiple
-    shape = np.maximum(
-        np.ceil(box.size[::-1] / settings.spacing_mm / multiple - 1e-3) * multiple, np.maximum(multiple, 2)
+    """With the `known` cells of a smaller box, only what lies beyond them and at their rim is labelled."""
+    spacing, multiple = network.settings.spacing_mm, network.settings.multiple
+    if known is None:
+        shape = np.maximum(np.ceil(box.size[::-1] / spacing / multiple - 1e-3) * multiple, np.maximum(multiple, 2))
+        grid = on_voxels(Grid.at(box.center, box.axes[:, ::-1] * spacing, shape), image)
+        return _label_grid(network, image, levels, grid, guides, on_progress)
+    before, reach = np.array(known.probability.shape), known.classes.to_index(box.corners)
+    low, high = (
+        np.ceil(np.maximum(beyond - 1, 0) / multiple).astype(int) * multiple
+        for beyond in (-reach.min(axis=0), reach.max(axis=0) + 1 - before)
     )
-    if shape.prod() > _MOST_CELLS:
-        raise SurfaceSegError(f"The structures span {format_position(box.size)} mm, too much for this model.")
-    grid = on_voxels(Grid.at(box.center, box.axes[:, ::-1] * settings.spacing_mm, shape), image)
-    classes = np.zeros(grid.shape, class_type(network.classes - 1))
-    cells = Cells(Volume(classes, grid.affine), np.zeros(grid.shape, np.float16), np.zeros(grid.shape, np.uint8))
+    grid, rim = Grid(known.classes.affine, tuple(before)).part(-low, low + before + high), halo(multiple)
+    cells = _blank(grid, network.classes)
+    for ours, theirs in zip(cells.arrays, known.arrays, strict=True):
+        ours[tuple(map(slice, low, low + before))] = theirs
+    for axis, length in enumerate(grid.shape):
+        for added, first in ((low[axis], True), (high[axis], False)):
+            if added:
+                shape, start = np.array(grid.shape), np.zeros(3, int)
+                shape[axis], kept = added + 2 * rim[axis], min(added + rim[axis], length)
+                start[axis] = 0 if first else length - shape[axis]
+                slab = _label_grid(network, image, levels, grid.part(start, shape), guides, lambda _: on_progress(1))
+                end = (slice(None),) * axis + (slice(None, kept) if first else slice(-kept, None),)
+                for ours, theirs in zip(cells.arrays, slab.arrays, strict=True):
+                    ours[end] = theirs[end]
+    return cells
+
+
+def _blank(grid: Grid, classes: int) -> Cells:
+    if math.prod(grid.shape) > _MOST_CELLS:
+        raise SurfaceSegError(f"The structures span {math.prod(grid.shape):,} cells, too much for this model.")
+    kinds = class_type(classes - 1), np.float16, np.uint8
+    found, probability, dissent = (np.zeros(grid.shape, kind) for kind in kinds)
+    return Cells(Volume(found, grid.affine), probability, dissent)
+
+
+def _label_grid(
+    network: PriorNet,
+    image: Volume,
+    levels: Levels,
+    grid: Grid,
+    guides: Sequence[Aligned],
+    on_progress: Callable[[float], None],
+) -> Cells:
+    settings, multiple, cells = network.settings, network.settings.multiple, _blank(grid, network.classes)
     twice = bool(not settings.published and np.prod(grid.shape) <= _TWICE_CELLS)
     # Two at a time: with one, torch falls back to a slow convolution at the coarser levels.
     step = 1 if twice else 2

@@ -128,11 +128,14 @@ def label_scan(
     corners = np.vstack([guide.expected(voxels, each.matrix, axes).corners for guide, each in (leader, *aligned)])
     levels = leader[0].levels_of(voxels, leader[1].matrix, axes)
     box = box_around(corners, axes, settings.margin_mm, voxels)
+    cells = None
     for _ in range(4):
         part = voxels.crop(Box(box.center, box.size + 2 * settings.multiple[::-1] * settings.spacing_mm[::-1], axes))
         if part.spacing.min() < min(settings.spacing_mm) / 2.1:  # or its noise would be sampled, not averaged
             part = coarsened(part, min(settings.spacing_mm) / 1.5)
-        cells = label_cells(network, part, levels, box, aligned, lambda done: report("Labelling", 0.25 + 0.7 * done))
+        cells = label_cells(
+            network, part, levels, box, aligned, lambda done: report("Labelling", 0.25 + 0.7 * done), cells
+        )
         if settings.tidy:
             cells.classes.array = without_specks(without_strays(cells.classes.array))
         if settings.solid:
@@ -141,10 +144,12 @@ def label_scan(
             break
         # An organ far larger than the template's runs into the box's side.
         found = box_around(trim(cells.classes).corners, axes, settings.cell_mm, voxels)
-        if (np.abs((found.corners - box.center) @ axes) < box.size / 2 + settings.cell_mm / 2).all():
+        ours, theirs = (each.corners[[0, -1]] @ axes for each in (box, found))
+        outward = np.array([[-1], [1]])
+        if not (cut := (theirs - ours) * outward > settings.cell_mm / 2).any():
             break
-        wider = box_around(found.corners, axes, settings.margin_mm, voxels)
-        box = box_around(np.vstack([box.corners, wider.corners]), axes)
+        box = box_around(np.where(cut, theirs + outward * settings.margin_mm, ours) @ axes.T, axes, 0, voxels)
+    assert cells is not None
     return _result(info, volume, voxels, cells, aligned)
 
 

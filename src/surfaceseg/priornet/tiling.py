@@ -20,24 +20,29 @@ class Tile(NamedTuple):
     place: tuple[slice, ...]  # the same, in the whole grid
 
 
+def halo(multiple: np.ndarray) -> np.ndarray:
+    """(3,) cells at a tile's side whose answer is not used."""
+    return np.asarray(-(-_HALO // multiple) * multiple)
+
+
 def tiles(grid: Grid, multiple: np.ndarray, most_cells: int, planar: bool = False) -> list[Tile]:
     """Tiles of one shape, whose cores cover the grid once. Their corners keep the phase of the network's pooling."""
     shape, counts = np.array(grid.shape), np.ones(3, int)
-    halo = -(-_HALO // multiple) * multiple * (1 - planar, 1, 1)
+    rim = halo(multiple) * (1 - planar, 1, 1)
 
     def sizes() -> np.ndarray:
-        return np.asarray(-(-(shape + 2 * halo * (counts - 1)) // (counts * multiple)) * multiple)
+        return np.asarray(-(-(shape + 2 * rim * (counts - 1)) // (counts * multiple)) * multiple)
 
-    while sizes().prod() > most_cells and (spare := sizes() - 3 * halo - multiple).max() > 0:
+    while sizes().prod() > most_cells and (spare := sizes() - 3 * rim - multiple).max() > 0:
         counts[0 if planar and spare[0] > 0 else spare.argmax()] += 1
     size = sizes()
 
     def along(axis: int) -> Iterator[tuple[int, slice, slice]]:
         first, start = 0, 0
         while first < shape[axis]:
-            stop = shape[axis] if start + size[axis] >= shape[axis] else start + size[axis] - halo[axis]
+            stop = shape[axis] if start + size[axis] >= shape[axis] else start + size[axis] - rim[axis]
             yield start, slice(first - start, stop - start), slice(first, stop)
-            first, start = stop, stop - halo[axis]
+            first, start = stop, stop - rim[axis]
 
     found = (zip(*parts, strict=True) for parts in product(*map(along, range(3))))
     return [Tile(grid.part(np.array(low), size), core, place) for low, core, place in found]
