@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from surfaceseg.files.conventions import listing
+from surfaceseg.geometry.labels import run_starts
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.structure import Structure, side_of
 
@@ -31,7 +32,7 @@ def label_places(labels: Volume) -> Places:
 
 def _first_voxels(labels: Volume) -> Places:
     voxels = labels.array.ravel(order="F")
-    starts = np.flatnonzero(np.r_[True, voxels[1:] != voxels[:-1]])
+    starts = run_starts(voxels)
     values, first = np.unique(voxels[starts], return_index=True)
     indices = np.column_stack(np.unravel_index(starts[first], labels.array.shape, order="F"))
     return dict(zip(values.tolist(), labels.to_world(indices), strict=True))

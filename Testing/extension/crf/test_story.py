@@ -1,9 +1,8 @@
 """The real worker, the bundled model and the real trainer, from the first click to a reloaded scene."""
 
-import nibabel
 import numpy as np
 import pytest
-from slicer_scenes import REPOSITORY, dice, gap, paint, points_of, run_console, voxels_of
+from slicer_scenes import dice, gap, paint, points_of, run_console, run_manual, voxels_of
 
 from surfaceseg import Point, load_model, read_volume
 from surfaceseg.geometry.labels import boundary_faces, label_bounds
@@ -117,10 +116,7 @@ def test_the_whole_story(bench, views, settle, cases, tmp_path):
 
 def test_the_manuals_script_runs_in_the_console_without_loading_torch(tmp_path):
     image, label = make_phantom()
-    nibabel.save(nibabel.Nifti1Image(image.array, image.affine), tmp_path / "t2.nii.gz")
-    manual = (REPOSITORY / "docs" / "slicer.md").read_text(encoding="utf-8")
-    script = manual.split("```python\n")[1].split("```")[0]
-    done = run_console(tmp_path, script + "import sys; assert 'torch' not in sys.modules")
+    done = run_manual(tmp_path, "slicer.md", image)
     assert done.returncode == 0, done.stderr
     saved = read_volume(tmp_path / "prostate.seg.nrrd")
     np.testing.assert_allclose(saved.affine, image.affine, atol=1e-4)

@@ -1,9 +1,8 @@
 """The real worker, the bundled models and the real trainer, from the sample to a model of one's own."""
 
-import nibabel
 import numpy as np
 import pytest
-from slicer_scenes import REPOSITORY, dice, gap, points_of, run_console, voxels_of
+from slicer_scenes import dice, gap, points_of, run_manual, voxels_of
 
 from surfaceseg import load_model, read_volume
 from surfaceseg.phantom import make_phantom
@@ -86,10 +85,7 @@ def test_the_whole_story(bench, views, settle, tmp_path):
 
 def test_the_manuals_script_runs_in_the_console_without_loading_torch(tmp_path):
     image, label = make_phantom()
-    nibabel.save(nibabel.Nifti1Image(image.array, image.affine), tmp_path / "t2.nii.gz")
-    manual = (REPOSITORY / "docs" / "slicer-priornet.md").read_text(encoding="utf-8")
-    script = manual.split("```python\n")[1].split("```")[0]
-    done = run_console(tmp_path, script + "import sys; assert 'torch' not in sys.modules")
+    done = run_manual(tmp_path, "slicer-priornet.md", image)
     assert done.returncode == 0, done.stderr
     assert dice(read_volume(tmp_path / "zones.nii.gz").array != 0, label.array != 0) > 0.8
     assert (tmp_path / "prostate.vtp").stat().st_size > 10_000

@@ -1,11 +1,10 @@
 """What became of each case, and the table of it."""
 
-import csv
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surfaceseg.files.score_table import as_text
+from surfaceseg.files.score_table import as_text, spreadsheet
 
 FAILED, DONE, KEPT, CORRECTED = "failed", "done", "kept", "corrected"
 
@@ -31,9 +30,7 @@ def by_need(outcomes: Iterable[Outcome]) -> list[Outcome]:
 
 def write_table(path: Path, outcomes: list[Outcome], structures: Iterable[str], uncertainty_title: str) -> None:
     names = list(dict.fromkeys([*structures, *(name for outcome in outcomes for name in outcome.volumes_ml)]))
-    # The byte-order mark tells Excel that this is UTF-8.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
-        table = csv.writer(file)
+    with spreadsheet(path) as table:
         volume_titles = [as_text(f"{name} (mL)") for name in names]
         table.writerow(["case", "status", uncertainty_title, *volume_titles, "warnings", "scan"])
         for each in outcomes:

@@ -9,14 +9,13 @@ import numpy as np
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.channels import choose_channel, one_channel
 from surfaceseg.files.conventions import listing
-from surfaceseg.files.dicom_headers import Header, Slice, files_in, read_header
+from surfaceseg.files.dicom_headers import Header, Slice, by_place, files_in, read_header
 from surfaceseg.files.itk import read_image
 from surfaceseg.geometry.prompts import format_position
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.limits import check_image_size
 
 _GDCM = "GDCMImageIO"
-_SAME_PLACE_MM = 0.01
 
 
 class DicomVolume(Volume):
@@ -109,12 +108,10 @@ def _channels(headers: list[Header]) -> list[list[Slice]]:
     """For each time point, echo or b-value of a series, its slices in order."""
     slices = _parallel_slices(headers)
     normal = np.cross(*slices[0].steps.T)
-    heights = np.array([each.position for each in slices]) @ normal / max(float(np.linalg.norm(normal)), 1e-12)
-    order = np.argsort(heights)
     numbers = {header.path: header.instance[1] for header in headers}
     places = [
-        sorted((slices[n] for n in place), key=lambda s: (*s.contrast.values(), numbers[s.path], s.path, s.frame))
-        for place in np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
+        sorted(place, key=lambda s: (*s.contrast.values(), numbers[s.path], s.path, s.frame))
+        for place in by_place(slices, normal / max(float(np.linalg.norm(normal)), 1e-12))
     ]
     if len(places) == 1:
         raise SurfaceSegError("It is a single DICOM slice; give the folder that holds the whole series.")

@@ -15,6 +15,7 @@ from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import FLIP_LPS, is_stray
 from surfaceseg.limits import MOST_FILES
 
+_SAME_PLACE_MM = 0.01
 _NO_SCANS = {"SEG", "RTSTRUCT", "RTDOSE", "RTPLAN", "SR", "PR", "KO", "REG", "DOC"}
 # What tells apart the slices that lie in one place: the words for it, and its tag in classic and enhanced files.
 _CONTRASTS = (
@@ -49,6 +50,14 @@ class Header:
     frames: int = 0  # none in a report or a segmentation
     scout: bool = False
     slices: list[Slice] = field(default_factory=list)  # none unless each frame says where it lies
+
+
+def by_place(slices: list[Slice], normal: np.ndarray) -> list[list[Slice]]:
+    """The slices that lie in each place, in order along a (3,) unit normal."""
+    heights = np.array([each.position for each in slices]) @ normal
+    order = np.argsort(heights, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
+    return [[slices[n] for n in group] for group in groups]
 
 
 def files_in(folder: Path, below: bool) -> list[Path]:

@@ -20,14 +20,13 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_dataset, write_file_meta_info
 
 from surfaceseg.errors import SurfaceSegError
-from surfaceseg.files.dicom_headers import Header, Slice, read_header
+from surfaceseg.files.dicom_headers import Header, Slice, by_place, read_header
 from surfaceseg.geometry.triangles import unit
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.provenance import RECORD_KEY, Provenance
 from surfaceseg.structure import Code
 
 RECORD_GROUP, RECORD_ELEMENT = 0x0071, 0x01  # in the private block named RECORD_KEY
-_SAME_PLACE_MM = 0.01
 _MOST_DRIFT = 0.25  # voxels between the image's grid and the series'; headers round positions
 _ALWAYS_COPIED = (  # empty where the series lacks them
     "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime",
@@ -77,10 +76,7 @@ def read_source(files: Sequence[Path], image: Volume) -> Source:
         raise SurfaceSegError("The source files are not one DICOM series.")
 
     slices = [each for header in headers.values() for each in header.slices]
-    heights = np.array([each.position for each in slices]) @ _axes(slices[len(slices) // 2])[:, 2]
-    order = np.argsort(heights, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
-    places = [[slices[n] for n in group] for group in groups]
+    places = by_place(slices, _axes(slices[len(slices) // 2])[:, 2])
     bottom, positions = places[0][0], np.array([place[0].position for place in places])
     affine = np.eye(4)
     step = (positions[-1] - positions[0]) / (len(places) - 1) if len(places) > 1 else _axes(bottom)[:, 2]

@@ -12,8 +12,10 @@ from surfaceseg.errors import SurfaceSegError
 def check_not_input(path: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse a path that is, under any name, one of these files, a detached header's data or a DICOM folder's slice."""
     try:
-        for source in filter(None, inputs) if path.is_file() else ():
-            if _is_among(path, [source, *_data_files(source)]) or _is_slice(path, source):
+        sources = list(filter(None, inputs)) if path.is_file() else []
+        dicom = bool(sources) and _is_dicom_image(path)  # an earlier result is none
+        for source in sources:
+            if _is_among(path, [source, *_data_files(source)]) or (dicom and _is_slice(path, source)):
                 raise SurfaceSegError(
                     f"Cannot write '{path}': it would replace the input '{source}'; use another name."
                 )
@@ -21,12 +23,18 @@ def check_not_input(path: Path, inputs: Iterable[Path | None]) -> None:
         raise SurfaceSegError(f"Cannot write '{path}': {error.strerror}.") from None
 
 
-def _is_slice(path: Path, source: Path) -> bool:
-    """Whether it is a DICOM image in the source folder, or beside the source slice. An earlier result there is none."""
-    from surfaceseg.files.dicom_headers import files_in, read_header
+def _is_dicom_image(path: Path) -> bool:
+    from surfaceseg.files.dicom_headers import read_header
 
     header = read_header(path)
-    if header is None or not header.frames or not source.exists():
+    return header is not None and bool(header.frames)
+
+
+def _is_slice(path: Path, source: Path) -> bool:
+    """Whether a DICOM image is in the source folder, or beside the source slice."""
+    from surfaceseg.files.dicom_headers import files_in, read_header
+
+    if not source.exists():
         return False
     if source.is_dir():
         return _is_among(path, files_in(source, below=True))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.images import LabelLayer
+from surfaceseg.geometry.labels import run_starts
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.limits import MOST_LABELS
 
@@ -98,7 +99,7 @@ def _labels(layer: LabelLayer) -> list[Label]:
         if np.abs(finite - array).max() > 0.01:
             raise SurfaceSegError("The volume holds fractions, so it is a grey-value image and not a label map.")
     voxels = array.ravel(order="K")
-    values = np.unique(np.r_[voxels[:1], voxels[1:][voxels[1:] != voxels[:-1]]])  # a label map has few changes
+    values = np.unique(voxels[run_starts(voxels)])
     values = values[values != 0]
     if len(values) > _FEW_VALUES:
         pairs = (voxels[1:] != 0) & (voxels[:-1] != 0)

@@ -1,8 +1,10 @@
 """Scores as a spreadsheet."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from surfaceseg.files.atomic import replacing
 from surfaceseg.geometry.metrics import Scores
@@ -13,11 +15,16 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
+@contextmanager
+def spreadsheet(path: Path) -> Iterator[Any]:
+    """A writer of rows. The byte-order mark tells Excel that this is UTF-8."""
+    with path.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+        yield csv.writer(file)
+
+
 def write_scores(path: Path, rows: Iterable[tuple[str, str, Scores]], subject: str = "prompt") -> None:
     """Write rows of case, prompt or structure, and scores."""
-    # The byte-order mark tells Excel that this is UTF-8.
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
-        table = csv.writer(file)
+    with replacing(path) as draft, spreadsheet(draft) as table:
         table.writerow(["case", subject, *Scores._fields])
         for case, prompt, scores in rows:
             table.writerow([as_text(case), as_text(prompt), *(f"{value:.4f}" for value in scores)])

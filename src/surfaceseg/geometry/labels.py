@@ -49,6 +49,11 @@ def trim(label: Volume) -> Volume:
     return window(label, np.array([i[0], j[0], k[0]]), np.array([i[-1], j[-1], k[-1]]) + 1)
 
 
+def run_starts(voxels: np.ndarray) -> np.ndarray:
+    """Where each run of equal values begins in (N,) voxels. A label map has few, so work on them is quick."""
+    return np.flatnonzero(np.r_[True, voxels[1:] != voxels[:-1]])
+
+
 def surface_voxels(label: Volume) -> np.ndarray:
     """(N, 3) RAS centres of the voxels with background, or the image's edge, among their six neighbours."""
     label = trim(label)

@@ -94,9 +94,8 @@ class LabelResult:
         from surfaceseg.geometry.genus import why_no_ball
 
         flaw = why_no_ball(self._found(labels))
-        return self._meshed(
-            labels
-        ), flaw and f"The shape that this started from {flaw}, and was mended to one closed piece."
+        mended = flaw and f"The shape that this started from {flaw}, and was mended to one closed piece."
+        return self._meshed(labels), mended
 
     def save(self, path: str | Path, *more: str | Path) -> None:
         """Write label maps, meshes, DICOM, a picture or a table, as each suffix says: all of them, or none.

@@ -16,6 +16,7 @@ from surfaceseg.errors import SurfaceSegError
 from surfaceseg.files.conventions import listing
 from surfaceseg.files.images import read_label_layers
 from surfaceseg.files.label_choice import Label, choose_labels, label_choice, labels_in
+from surfaceseg.geometry.labels import run_starts
 from surfaceseg.geometry.volume import Volume
 from surfaceseg.limits import MOST_LABELS
 from surfaceseg.structure import Structure, known_structure, structure_key, with_distinct_colors
@@ -141,7 +142,7 @@ def organ_labels(files: CaseFiles, present: list[Label], chosen: Choice) -> list
 def label_map(files: CaseFiles, present: list[Label], structures: Mapping[int, Structure]) -> Volume:
     """One map of the structures' values. A case may lack some, but not all, and no two may overlap."""
     matched = _match(files, present, structures)
-    dtype = np.min_scalar_type(max(structures)) if max(structures) < 256 else np.dtype(np.int32)
+    dtype = np.dtype(np.uint8 if max(structures) < 256 else np.int32)
     layers: dict[int, list[tuple[Label, int]]] = defaultdict(list)
     for label, value in matched:
         layers[id(label.layer)].append((label, value))
@@ -188,7 +189,7 @@ def _renumbered(pairs: list[tuple[Label, int]], dtype: np.dtype) -> np.ndarray:
     """One layer with new values for these labels, and zero elsewhere. Works on runs of equal voxels, which are few."""
     array = pairs[0][0].layer.array
     voxels = array.ravel(order="F")
-    starts = np.flatnonzero(np.r_[True, voxels[1:] != voxels[:-1]])
+    starts = run_starts(voxels)
     old, runs = np.unique(voxels[starts], return_inverse=True)
     table = {label.value: value for label, value in pairs}
     new = np.array([table.get(int(value), 0) for value in old], dtype)
